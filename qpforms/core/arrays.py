@@ -1,0 +1,31 @@
+"""Array types and the few constants of float64 arithmetic that every layer shares."""
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Matrix = Array | scipy.sparse.csr_array
+
+EPS = 2.0**-52
+
+
+def frozen(array: NDArray) -> NDArray:
+    """A read-only view; the array's owner can still write to it."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def ratio(size: float, scale: float) -> float:
+    """size / scale, reading 0/0 as 0."""
+    if size == 0:
+        return 0.0
+    return float(size / scale) if scale else np.inf
+
+
+def length(vector: Array) -> float:
+    """The Euclidean norm, without the call overhead of numpy.linalg."""
+    return float(vector @ vector) ** 0.5

@@ -1,0 +1,211 @@
+"""Users' arguments as clean arrays and numbers, or an `InputError` that names the cause."""
+
+import decimal
+import numbers
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse
+from narwhals.exceptions import DuplicateError
+from numpy.typing import NDArray
+
+from qpforms.core.arrays import Array, Matrix
+from qpforms.core.rows import MatrixRows
+from qpforms.errors import InputError
+
+# Beyond these, squares and their rounding errors leave the range of float64.
+SMALLEST, LARGEST = 1e-40, 1e40
+
+Names = tuple[str, ...] | None
+_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
+
+
+def read_rows(X: Any, *, copy: bool) -> tuple[MatrixRows, Names]:
+    """X as finite float64 rows, with its column names if it has any."""
+    names = None
+    if scipy.sparse.issparse(X):
+        matrix = _read_sparse(X)
+    else:
+        if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+            X, names = _read_frame(X)
+        matrix = read_numbers(X, "X", names, copy=copy)
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.ndim != 2:
+        raise InputError(f"X must be a table of rows and columns, but its shape is {matrix.shape}.")
+    if 0 in matrix.shape:
+        raise InputError(f"X is empty: its shape is {matrix.shape}.")
+    rows = MatrixRows(matrix)
+    if not rows.extent.radius <= LARGEST:
+        _refuse_unbounded(matrix, names)
+    return rows, names
+
+
+def read_numbers(value: Any, name: str, names: Names = None, *, copy: bool = True) -> Array:
+    """Anything array-like as a C-ordered float64 array. Text is never parsed."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"{name} is ragged: its rows differ in length.") from None
+    if array.dtype.kind in "OUS":
+        cells = np.asarray(value, dtype=object)
+        if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, cells.flat))):
+            at, cell = next(item for item in np.ndenumerate(cells) if not _is_number(item[1]))
+            kind = "the text " if isinstance(cell, str | bytes) else ""
+            raise InputError(f"{name} must be numeric, but has {kind}{cell!r:.60}{_at(at, names)}.")
+    elif array.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
+    if np.ma.is_masked(value):
+        array = np.where(value.mask, np.nan, array)
+    return np.array(array, dtype=np.float64, order="C", copy=copy or None)
+
+
+def read_vector(value: Any, name: str, size: int, per: str = "row of X") -> Array:
+    """A finite vector of a given length."""
+    vector = _flat(read_numbers(value, name), name, size, per)
+    if len(bad := np.flatnonzero(~np.isfinite(vector))):
+        raise InputError(f"{name} has {_spell(vector[bad[0]])}{_at(bad[:1])}.")
+    return vector
+
+
+def read_weights(weights: Any, n: int, name: str = "weights") -> Array:
+    if weights is None:
+        return np.ones(n)
+    weights = read_vector(weights, name, n)
+    if len(negative := np.flatnonzero(weights < 0)):
+        raise InputError(
+            f"{name} has the negative value {weights[negative[0]]}{_at(negative[:1])}."
+        )
+    if not weights.any():
+        raise InputError(f"{name} are all zero; at least one row needs a positive weight.")
+    if weights.max() > LARGEST or weights[weights > 0].min() < SMALLEST:
+        raise InputError(f"{name} must be zero or between {SMALLEST:g} and {LARGEST:g}.")
+    return weights
+
+
+def read_labels(y: Any, n: int) -> tuple[Array, NDArray]:
+    """The signs ±1 of two labels, and the labels in order; the larger is +1."""
+    if y is None:
+        raise InputError("y is missing: this program needs a label for each row of X.")
+    try:
+        labels = np.asarray(y)
+    except ValueError:
+        raise InputError("y is ragged: it must have one label for each row of X.") from None
+    if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
+        labels = np.asarray(y, dtype=object)  # keep a NaN or a number among text for what it is
+    labels = _flat(labels, "y", n, "row of X")
+    missing = np.ma.getmaskarray(y).ravel() if np.ma.is_masked(y) else _missing(labels)
+    if missing.any():
+        row = int(missing.argmax())
+        raise InputError(f"y has a missing, NaN or infinite label at row {row}.")
+    differs = labels != labels[0]
+    other = int(differs.argmax())
+    if not differs[other]:
+        raise InputError(
+            f"y has one class, {labels[:1].tolist()[0]!r}, but two classes are needed."
+        )
+    if (differs & (labels != labels[other])).any():
+        found = list(dict.fromkeys(labels.tolist()))
+        listed = ", ".join(map(repr, found[:8])) + (", …" if len(found) > 8 else "")
+        raise InputError(f"y has {len(found)} classes ({listed}), but exactly two are needed.")
+    try:
+        classes = np.sort(labels[[0, other]])
+    except TypeError:
+        pair = labels[[0, other]].tolist()
+        raise InputError(f"y has the labels {pair}, which cannot be put in order.") from None
+    return (labels == classes[1]) * 2.0 - 1.0, classes
+
+
+def read_scalar(value: Any, name: str) -> float:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if not _is_number(value) or isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be a number, not {value!r:.60}.")
+    if value != value:
+        raise InputError(f"{name} must be a number, not NaN.")
+    return float(value)
+
+
+def read_positive(value: Any, name: str) -> float:
+    number = read_scalar(value, name)
+    if not 0 < number < np.inf:
+        raise InputError(f"{name} must be positive and finite, not {number:g}.")
+    return number
+
+
+def read_cost(C: Any, name: str = "C") -> float:
+    C = read_positive(C, name)
+    if not SMALLEST**2 <= C <= LARGEST**2:
+        raise InputError(f"{name} must be between {SMALLEST**2:g} and {LARGEST**2:g}, not {C:g}.")
+    return C
+
+
+def read_nu(nu: Any) -> float:
+    nu = read_scalar(nu, "nu")
+    if not 0 <= nu <= 1:
+        raise InputError(f"nu must be between 0 and 1, not {nu}.")
+    if 0 < nu < SMALLEST:
+        raise InputError(f"nu must be 0 or at least {SMALLEST:g}, not {nu:g}.")
+    return nu
+
+
+def _read_sparse(X: Any) -> Matrix:
+    if X.dtype.kind not in "fiub":
+        raise InputError(f"X must hold real numbers, not {X.dtype}.")
+    matrix = scipy.sparse.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X, dtype=float, copy=True)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _read_frame(X: Any) -> tuple[NDArray, Names]:
+    try:
+        frame = nw.from_native(X, eager_only=True)
+    except DuplicateError as error:
+        raise InputError(f"X has repeated column names. {error}") from None
+    for name, dtype in frame.schema.items():
+        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
+            kind = "text" if dtype == nw.String else str(dtype)
+            raise InputError(f"X must be numeric, but column {name!r} holds {kind}.")
+    array = frame.to_numpy() if frame.columns else np.empty((len(frame), 0))
+    return array, tuple(map(str, frame.columns))
+
+
+def _refuse_unbounded(X: Matrix, names: Names) -> None:
+    entries = scipy.sparse.coo_array(X)
+    k = int(np.nan_to_num(np.abs(entries.data), nan=np.inf, posinf=np.inf).argmax())
+    value, at = entries.data[k], _at((entries.row[k], entries.col[k]), names)
+    limit = f"; rows may be at most {LARGEST:g} long" if np.isfinite(value) else ""
+    raise InputError(f"X has {_spell(value)}{at}{limit}.")
+
+
+def _flat(array: NDArray, name: str, size: int, per: str) -> NDArray:
+    if array.ndim > 1 and array.size not in array.shape:
+        raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
+    if array.size != size:
+        raise InputError(
+            f"{name} has length {array.size}, but needs {size} entries: one per {per}."
+        )
+    return array.ravel()
+
+
+def _missing(labels: NDArray) -> NDArray:
+    if labels.dtype != object:
+        return ~np.isfinite(labels) if labels.dtype.kind in "fmM" else np.zeros(1, bool)
+    import pandas
+
+    return pandas.isna(labels)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, _NUMBERS)
+
+
+def _spell(value: float) -> str:
+    return "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+
+
+def _at(position: Any, names: Names = None) -> str:
+    places = [f"row {position[0]}"] if len(position) else []
+    if len(position) > 1:
+        places.append(f"column {names[position[1]]!r}" if names else f"column {position[1]}")
+    return " at " + ", ".join(places) if places else ""

@@ -1,0 +1,20 @@
+"""Compilation of scalar loops."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile on first call, keeping IEEE arithmetic, and cache on disk where that is possible."""
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # numba found no writable cache directory
+        return numba.njit(**options)(function)
+
+
+def jit_reordered(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `jit`, but sums may be reordered so that they vectorise."""
+    return jit(function, fastmath={"reassoc", "contract"})

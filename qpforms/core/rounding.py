@@ -1,0 +1,64 @@
+"""Round a 32-digit optimum to the float64 point that loses least of its objective."""
+
+import numpy as np
+
+from qpforms.core import offsets, precise
+from qpforms.core.arrays import EPS, Array
+from qpforms.core.certificate import Proof, room
+from qpforms.core.form import Form
+
+# Rounding t may shift the margin by this much before a better rounding is searched for.
+OFFSET_ROUNDING = 1e-10
+
+
+def to_floats(proof: Proof) -> Array:
+    """x = (w, t), with t central in its interval and the margin rows on their feasible side.
+
+    A row that is short by one ulp costs C·eps, which can be more than the whole objective.
+    """
+    form, shift = proof.form, offsets.central(*proof.shifts)
+    x = precise.add(proof.x, np.append(np.zeros(form.rows.d), shift))
+    x[:, _noise(proof, x[0])] = 0.0
+
+    r = proof.r - form.a * shift
+    scale = form.q or float(form.rows.extent.magnitude @ np.abs(x[0, :-1]))
+    tight = np.flatnonzero((np.abs(r) < 1e-6 * scale) & (room(form, proof.dual.gamma) > 0))
+    rounded, push = _round(form, x, 0.0), 0.0
+    if len(tight):
+        margin_rows = form.take(tight)
+        for _ in range(8):
+            r, r_error = margin_rows.accurate_shortfalls(precise.as_pair(rounded))
+            short = float(r.max()) + r_error
+            if not EPS**2 * scale < short < 1e-7 * scale:
+                break
+            push = max(2 * push + short, EPS * (form.q or abs(x[0, -1])))
+            rounded = _round(form, x, push)
+    return rounded
+
+
+def _noise(proof: Proof, x: Array) -> Array:
+    """Entries that the proof cannot tell from zero, and that no score depends on."""
+    form, w = proof.form, np.abs(x[:-1])
+    if form.q == 0 and form.rows.norm(x[:-1]) <= proof.error:
+        return np.full(len(x), bool(np.isfinite(proof.error)))
+    unfelt = w * form.rows.extent.magnitude <= 1e-20 * (form.q or abs(x[-1]))
+    return np.append(unfelt & (w <= proof.error), abs(x[-1]) <= 4 * EPS * form.q)
+
+
+def _round(form: Form, x: Array, push: float) -> Array:
+    """Round the pair x after raising the margin rows' scores by `push`."""
+    if form.q == 0:
+        return np.append(x[0, :-1], x[0, -1] + push)
+    coarseness = EPS * abs(x[0, -1]) / OFFSET_ROUNDING
+    if coarseness < 1 or not form.offset_absorbs_shifts:
+        return x[0] + (x[1] + push * x[0])
+    # Far from the origin, as with timestamps, neighbouring floats t are far apart. Try stretching
+    # x by a few thousand ulps, and keep the one where the roundings of w and t cancel.
+    tries = int(min(16 * coarseness, 2**20, 2**23 / len(x[0])))
+    exact_change = x[1] + (push + EPS * np.arange(tries))[:, None] * x[0]
+    rounded = x[0] + exact_change
+    error = ((rounded - x[0]) - exact_change) @ np.append(form.rows.extent.centre, 1.0)
+    offset = rounded[:, -1] - error
+    error += offset - rounded[:, -1]
+    best = int(np.argmin(np.abs(error) + EPS * np.arange(tries)))
+    return np.append(rounded[best, :-1], offset[best])

@@ -1,0 +1,177 @@
+"""The data as an operator: scores, weighted sums and a few rows at a time."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qpforms.core import precise
+from qpforms.core.arrays import EPS, Array, Index, Matrix, frozen, length
+from qpforms.core.jit import jit_reordered
+
+# Scores from `Rows.accurate_scores` have this relative error, beside their absolute one.
+SCORE_ACCURACY = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """A box and a ball that hold every row. The radius is not finite if an entry is not."""
+
+    low: Array
+    high: Array
+    radius: float
+
+    @cached_property
+    def magnitude(self) -> Array:
+        return np.maximum(-self.low, self.high)
+
+    @cached_property
+    def span(self) -> Array:
+        return self.high - self.low
+
+    @cached_property
+    def centre(self) -> Array:
+        return (self.low + self.high) / 2
+
+
+class Rows(ABC):
+    """n points x_i in a space of d coordinates."""
+
+    n: int
+    d: int
+    extent: Extent
+
+    @abstractmethod
+    def scores(self, w: Array) -> Array:
+        """<w, x_i> for every row."""
+
+    @abstractmethod
+    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, float]:
+        """<w, x_i> + Σ_k offsets[i, k] for a pair w, and a bound on their absolute error."""
+
+    @abstractmethod
+    def combine(self, coef: Array) -> Array:
+        """Σ coef_i·x_i."""
+
+    @abstractmethod
+    def precise_combine(self, coef: Array, index: Index) -> Array:
+        """Σ coef[k]·x_index[k], as a pair."""
+
+    @abstractmethod
+    def take(self, index: Index) -> "Rows":
+        """Some of the rows, in the same space and with the same extent."""
+
+    @abstractmethod
+    def block(self, index: Index) -> tuple[Array, Index]:
+        """A dense copy of some rows, and the columns that it covers; the others are zero."""
+
+    @abstractmethod
+    def gram(self, index: Index) -> Array:
+        """The inner products among some rows."""
+
+    def norm(self, w: Array) -> float:
+        return length(w)
+
+
+class MatrixRows(Rows):
+    """The rows of a C-ordered float64 array or a CSR array."""
+
+    def __init__(self, X: Matrix, extent: Extent | None = None) -> None:
+        self.X = X
+        self.n, self.d = X.shape
+        self.extent = extent or _survey(X)
+
+    def scores(self, w: Array) -> Array:
+        return self.X @ w
+
+    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, float]:
+        size = float(self.extent.magnitude @ np.abs(w[0])) + 3 * float(np.abs(offsets).max())
+        scores = self.X @ w[0] + offsets @ np.ones(offsets.shape[1])
+        cancelled = np.flatnonzero(np.abs(scores) < (self.d + 5) * EPS / SCORE_ACCURACY * size)
+        scores[cancelled] = precise.dot_rows(self.X, cancelled, w, offsets[cancelled])
+        return scores, precise.error_factor(2 * self.d + 3) * size
+
+    def combine(self, coef: Array) -> Array:
+        return coef @ self.X
+
+    def precise_combine(self, coef: Array, index: Index) -> Array:
+        return precise.weighted_sum(self.X, coef, index)
+
+    def take(self, index: Index) -> "MatrixRows":
+        return MatrixRows(self.X[index], self.extent)
+
+    def block(self, index: Index) -> tuple[Array, Index]:
+        if isinstance(self.X, np.ndarray):
+            return self.X.take(index, axis=0), np.arange(self.d)
+        rows = self.X[index]
+        columns = np.unique(rows.indices).astype(np.intp)
+        return rows[:, columns].toarray(), columns
+
+    def gram(self, index: Index) -> Array:
+        rows = self.X[index]
+        products = rows @ rows.T
+        return products if isinstance(products, np.ndarray) else products.toarray()
+
+
+class Twice(Rows):
+    """The same rows twice over, without a copy."""
+
+    def __init__(self, once: Rows) -> None:
+        self.once = once
+        self.n, self.d, self.extent = 2 * once.n, once.d, once.extent
+
+    def scores(self, w: Array) -> Array:
+        return np.tile(self.once.scores(w), 2)
+
+    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, float]:
+        first, first_error = self.once.accurate_scores(w, offsets[: self.once.n])
+        second, second_error = self.once.accurate_scores(w, offsets[self.once.n :])
+        return np.concatenate([first, second]), max(first_error, second_error)
+
+    def combine(self, coef: Array) -> Array:
+        return self.once.combine(coef[: self.once.n] + coef[self.once.n :])
+
+    def precise_combine(self, coef: Array, index: Index) -> Array:
+        return self.once.precise_combine(coef, index % self.once.n)
+
+    def take(self, index: Index) -> Rows:
+        return self.once.take(index % self.once.n)
+
+    def block(self, index: Index) -> tuple[Array, Index]:
+        return self.once.block(index % self.once.n)
+
+    def gram(self, index: Index) -> Array:
+        return self.once.gram(index % self.once.n)
+
+    def norm(self, w: Array) -> float:
+        return self.once.norm(w)
+
+
+def _survey(X: Matrix) -> Extent:
+    if isinstance(X, np.ndarray):
+        low, high = X[0].copy(), X[0].copy()
+        largest_square = _survey_dense(frozen(X), low, high)
+    else:
+        low, high = np.zeros(X.shape[1]), np.zeros(X.shape[1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.minimum.at(low, X.indices, X.data)
+            np.maximum.at(high, X.indices, X.data)
+            largest_square = X.power(2).sum(axis=1).max()
+    return Extent(low, high, float(largest_square) ** 0.5 * (1 + X.shape[1] * EPS))
+
+
+@jit_reordered
+def _survey_dense(X: Array, low: Array, high: Array) -> float:
+    largest = 0.0
+    for i in range(X.shape[0]):
+        square = 0.0
+        for j in range(X.shape[1]):
+            value = X[i, j]
+            square += value * value
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+        if square != square:
+            return square
+        largest = square if square > largest else largest
+    return largest

@@ -1,0 +1,162 @@
+"""The table of programs, and a program together with its data."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from qpforms.core import inputs, precise
+from qpforms.core.arrays import Array, Index, Matrix, frozen
+from qpforms.core.form import Form
+from qpforms.core.rows import MatrixRows, Rows, Twice
+from qpforms.errors import InputError
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    equations: tuple[str, ...]  # its numbers in the papers
+    parameter: str | None  # "C" or "nu"
+    offset: str | None  # "b" or "rho"
+    labelled: bool = False
+    paired: bool = False
+
+    @property
+    def one_class(self) -> bool:
+        return not (self.labelled or self.paired)
+
+    @property
+    def margin_labels(self) -> tuple[str, ...]:
+        return ("margin_plus", "margin_minus") if self.paired else ("margin",)
+
+    @property
+    def offset_sign(self) -> float:
+        """The form's t is b, or −ρ."""
+        return -1.0 if self.offset == "rho" else 1.0
+
+
+TABLE = {
+    program.name: program
+    for program in (
+        Program("one_class_nu", ("1",), "nu", "rho"),
+        Program("one_class_c", ("2",), "C", None),
+        Program("soft_margin", ("3", "31.7"), "C", "b", labelled=True),
+        Program("hard_margin", ("31.4", "31.11"), None, "b", labelled=True),
+        Program("paired", ("4", "5", "6"), "C", "b", paired=True),
+        Program("paired_no_offset", ("7",), "C", None, paired=True),
+    )
+}
+
+
+def find_program(name: Any) -> Program:
+    """A program by its name or equation number, such as "paired" or "(4)"."""
+    key = str(name).strip("() ").lower().replace("-", "_")
+    for program in TABLE.values():
+        if key == program.name or key in program.equations:
+            return program
+    known = ", ".join(f"{program.name} ({program.equations[0]})" for program in TABLE.values())
+    raise InputError(f"Unknown program {name!r}. The programs are {known}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The caller's rows, validated. All arrays have the caller's length."""
+
+    all_rows: MatrixRows
+    weights: Array
+    signs: Array | None = None
+    classes: NDArray | None = None
+    columns: inputs.Names = None
+
+    @classmethod
+    def read(
+        cls, X: Any, y: Any = None, weights: Any = None, *, labelled: bool, copy: bool = True
+    ) -> "Data":
+        rows, columns = inputs.read_rows(X, copy=copy)
+        if 0 < rows.extent.magnitude.max() < inputs.SMALLEST:
+            raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
+        weights = inputs.read_weights(weights, rows.n)
+        if not labelled:
+            return cls(rows, weights, columns=columns)
+        signs, classes = inputs.read_labels(y, rows.n)
+        if not (weights @ (signs > 0) and weights @ (signs < 0)):
+            raise InputError("weights are zero on a whole class of y, which leaves one class.")
+        return cls(rows, weights, signs, classes, columns)
+
+    @property
+    def X(self) -> Matrix:
+        X = self.all_rows.X
+        return frozen(X) if isinstance(X, np.ndarray) else X.copy()
+
+    @cached_property
+    def kept(self) -> Index | slice:
+        """The rows of positive weight: the only ones in a program."""
+        return slice(None) if self.weights.all() else np.flatnonzero(self.weights)
+
+    @cached_property
+    def rows(self) -> MatrixRows:
+        if isinstance(self.kept, slice):
+            return self.all_rows
+        return MatrixRows(self.all_rows.X[self.kept])
+
+    def paired(self) -> "Data":
+        """(x_i, +1) for every row, then (−x_i, −1)."""
+        X, classes = self.all_rows.X, np.array([-1, 1])
+        both = np.vstack([X, -X]) if isinstance(X, np.ndarray) else scipy.sparse.vstack([X, -X])
+        signs = np.repeat([1.0, -1.0], self.all_rows.n)
+        return Data(MatrixRows(both), np.tile(self.weights, 2), signs, classes, self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A program on some data at one value of its C or ν. The hard margin has C = ∞."""
+
+    program: Program
+    data: Data
+    value: float = np.inf
+
+    @property
+    def copies(self) -> int:
+        return 2 if self.program.paired else 1
+
+    @cached_property
+    def form(self) -> Form:
+        program, data = self.program, self.data
+        rows: Rows = Twice(data.rows) if program.paired else data.rows
+        caps = np.concatenate([data.weights[data.kept]] * self.copies)
+        sign = data.signs[data.kept] if program.labelled and data.signs is not None else None
+        sign = np.ones(rows.n) if sign is None else sign
+        a = np.repeat([1.0, -1.0], data.rows.n) if program.paired else sign
+        if program.offset is None:
+            a = np.zeros(rows.n)
+
+        q, cost, fixed = 1.0, (self.value, 0.0), np.zeros((2, rows.d + 1))
+        if self.value in (0, np.inf):
+            caps, cost = np.full(rows.n, np.inf), (1.0, 0.0)
+        if program.parameter == "nu":
+            q, fixed[0, -1] = 0.0, -1.0
+            if self.value > 0:
+                high, low = precise.weighted_sum(caps[:, None], np.ones(rows.n))[:, 0]
+                mass = Fraction(self.value) * (Fraction(high) + Fraction(low))
+                cost, fixed[:, -1] = _split(1 / mass), _split(-mass)
+        return Form(rows, sign, a, caps, q, cost, fixed)
+
+    def expand(self, values: NDArray, fill: Any = 0) -> NDArray:
+        """Values on the form's rows, laid out over the caller's."""
+        if isinstance(self.data.kept, slice):
+            return values
+        full = np.full((self.copies, self.data.all_rows.n), fill, dtype=values.dtype)
+        full[:, self.data.kept] = values.reshape(self.copies, -1)
+        return full.ravel()
+
+    def contract(self, values: Array) -> Array:
+        """Values on the caller's rows, cut down to the form's."""
+        return values.reshape(self.copies, -1)[:, self.data.kept].ravel()
+
+
+def _split(value: Fraction) -> tuple[float, float]:
+    return float(value), float(value - Fraction(float(value)))

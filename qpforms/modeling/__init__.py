@@ -1,0 +1,1 @@
+"""Everything that speaks cvxpy: the literal programs, their duals and named solvers."""

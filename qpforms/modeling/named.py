@@ -1,0 +1,92 @@
+"""Solve a task's literal Problem with a named cvxpy solver, rescaled where that helps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from qpforms.core.arrays import Array
+from qpforms.core.certificate import Overlap
+from qpforms.core.task import Task
+from qpforms.engine import Settings
+from qpforms.modeling import backends
+from qpforms.modeling.programs import PROGRAMS
+from qpforms.outcome import Candidate, Outcome
+from qpforms.solvers import native
+from qpforms.solvers.clock import Clock
+
+
+def run(task: Task, settings: Settings) -> Outcome:
+    """Try the program in natural units, then as given, and keep the solver's better answer."""
+    backends.require_installed(settings.solver)
+    with settings.clock() as clock:
+        witness = native.solve(task.form, Clock(settings.time_limit))
+        best, best_gap, limited = None, np.inf, False
+        for units in (Units.natural(task), Units(np.zeros(task.form.rows.d), 1.0, 1.0)):
+            candidate, stopped = _attempt(task, units, settings, clock)
+            if isinstance(witness, Overlap):
+                break
+            gap = candidate.proof(task, witness).relative_gap(settings.tol) if candidate else np.inf
+            if gap < best_gap or best is None:
+                best, best_gap, limited = candidate, gap, stopped
+            if gap <= settings.tol or clock.expired:
+                break
+    limited = limited or clock.expired
+    return Outcome(task, best, witness, settings.solver, clock.iterations, clock.seconds, limited)
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The same program on rows (x − centre)/length, with its objective times `boost`."""
+
+    centre: Array
+    length: float
+    boost: float
+
+    @classmethod
+    def natural(cls, task: Task) -> "Units":
+        form, X = task.form, task.data.rows.X
+        extent, centre = form.rows.extent, np.zeros(form.rows.d)
+        size = extent.magnitude.max()
+        if task.program.labelled and isinstance(X, np.ndarray):
+            centre, size = extent.centre, extent.span.max()
+        length = float(2.0 ** np.round(np.log2(size))) if size else 1.0
+        # Solvers' absolute tolerances assume costs that are not far below 1.
+        cost = form.kappa * length**2 * float(form.caps.max()) if form.q else np.inf
+        return cls(centre, length, max(1.0, 1 / cost))
+
+    def arguments(self, task: Task) -> dict[str, Any]:
+        data, program = task.data, task.program
+        X = data.rows.X - self.centre if self.centre.any() else data.rows.X
+        arguments = {"X": X / self.length, "weights": data.weights[data.kept]}
+        if program.labelled:
+            arguments["y"] = task.form.sign
+        if program.parameter:
+            arguments[program.parameter] = task.value * self.length ** (2 * task.form.q)
+        return arguments
+
+    def restore(self, task: Task, found: Candidate) -> Candidate:
+        """A candidate in these units, in the caller's."""
+        score = 1.0 if task.form.q else self.length**2  # in (1), scores grow with the rows
+        multiplier = score / (self.length**2 * self.boost)
+        w = found.x[:-1] * (score / self.length)
+        alpha, xi, beta = (
+            None if values is None else values * factor
+            for values, factor in (
+                (found.alpha, multiplier),
+                (found.xi, score),
+                (found.beta, multiplier),
+            )
+        )
+        return Candidate(np.append(w, found.x[-1] * score - self.centre @ w), alpha, xi, beta)
+
+
+def _attempt(
+    task: Task, units: Units, settings: Settings, clock: Clock
+) -> tuple[Candidate | None, bool]:
+    literal = PROGRAMS[task.program.name](**units.arguments(task))
+    boosted = cp.Problem(units.boost * literal.objective, literal.constraints)
+    backends.solve(boosted, settings, clock)
+    found = literal.candidate()
+    return found and units.restore(task, found), boosted.status == cp.USER_LIMIT

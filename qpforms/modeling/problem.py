@@ -1,0 +1,146 @@
+"""The cvxpy Problem that factories return, and the passage of values in and out of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solution import Solution as CvxpySolution
+
+from qpforms import engine
+from qpforms.core import inputs
+from qpforms.core.arrays import Array
+from qpforms.core.task import TABLE, Data, Program, Task
+from qpforms.errors import InputError
+from qpforms.outcome import Candidate, warn_unless_certified
+from qpforms.solution import Solution, Status
+
+CVXPY_STATUS = {
+    Status.OPTIMAL: cp.OPTIMAL,
+    Status.INACCURATE: cp.OPTIMAL_INACCURATE,
+    Status.LIMIT: cp.USER_LIMIT,
+    Status.INFEASIBLE: cp.INFEASIBLE,
+    Status.UNBOUNDED: cp.UNBOUNDED,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A factory's arguments, validated. `parameter` is C or ν: a number or a cvxpy Parameter."""
+
+    program: Program
+    data: Data
+    parameter: Any
+
+    @classmethod
+    def read(cls, name: str, X: Any, y: Any, parameter: Any, weights: Any) -> "Statement":
+        program = TABLE[name]
+        if isinstance(parameter, cp.Parameter):
+            if parameter.shape:
+                raise InputError(f"{program.parameter} must be a scalar, not {parameter.shape}.")
+            if parameter.value is not None:
+                _value(program, parameter)
+        else:
+            parameter = _value(program, parameter)
+        return cls(program, Data.read(X, y, weights, labelled=program.labelled), parameter)
+
+    @property
+    def X(self) -> cp.Expression:
+        """The rows of positive weight."""
+        return cp.Constant(self.data.rows.X)
+
+    @property
+    def y(self) -> Array:
+        assert self.data.signs is not None
+        return self.data.signs[self.data.kept]
+
+    @property
+    def s(self) -> Array:
+        """The positive weights."""
+        return self.data.weights[self.data.kept]
+
+    @property
+    def has_slack(self) -> bool:
+        return isinstance(self.parameter, cp.Parameter) or 0 < self.parameter < np.inf
+
+    def task(self) -> Task:
+        """The program at its Parameter's present value."""
+        return Task(self.program, self.data, _value(self.program, self.parameter))
+
+
+def _value(program: Program, parameter: Any) -> float:
+    if program.parameter is None:
+        return np.inf
+    if isinstance(parameter, cp.Parameter):
+        if parameter.value is None:
+            raise InputError(f"{program.parameter} is a Parameter with no value; set its .value.")
+        parameter = np.asarray(parameter.value)
+        if program.parameter == "nu" and parameter == 0:
+            raise InputError("nu must be positive as a Parameter; pass the number 0 for the limit.")
+    return inputs.read_nu(parameter) if program.parameter == "nu" else inputs.read_cost(parameter)
+
+
+class Problem(cp.Problem):
+    """An ordinary cvxpy Problem that also knows which program it is."""
+
+    def __init__(self, statement: Statement, objective: Any, constraints: dict[str, Any]) -> None:
+        labelled = [constraint.set_label(label) for label, constraint in constraints.items()]
+        super().__init__(objective, labelled)
+        self.statement = statement
+
+    def solve(self, *args: Any, **kwargs: Any) -> Any:
+        """Solve with proof, as `qpforms.solve` does. With a solver named, this is cvxpy's solve."""
+        named = [*args[:1], *(kwargs.get(key) for key in ("solver", "method", "solver_path"))]
+        if any(choice is not None for choice in named):
+            return super().solve(*args, **kwargs)
+        for ignored in ("solver", "verbose", "warm_start", "ignore_dpp", "canon_backend"):
+            kwargs.pop(ignored, None)
+        own = {key: kwargs.pop(key) for key in ("tol", "time_limit", "progress") if key in kwargs}
+        settings, task = engine.Settings(solver_options=kwargs, **own), self.statement.task()
+        solution = engine.run(task, settings).solution(settings.tol)
+        self.fill(task, solution)
+        warn_unless_certified(solution)
+        return self.value
+
+    def fill(self, task: Task, solution: Solution) -> None:
+        """Set the variables' values, the dual values, the status and the value."""
+        kept, primal = task.data.kept, dict(solution.primal)
+        dual = {label: np.array(solution.dual[label][kept]) for label in self._margins(solution)}
+        if solution.infeasibility is not None:
+            dual["margin"] = np.array(solution.infeasibility[kept])
+        if solution.xi is not None:
+            primal["xi"], dual["slack"] = task.contract(solution.xi), task.contract(solution.beta)
+        variables = self.var_dict
+        values = {variables[name].id: np.array(value) for name, value in primal.items()}
+        duals = {constraint.id: dual[str(constraint.label)] for constraint in self.constraints}
+        status = CVXPY_STATUS[solution.status]
+        self.unpack(CvxpySolution(status, solution.objective, values, duals, {}))
+
+    def _margins(self, solution: Solution) -> list[str]:
+        return [label for label in self.statement.program.margin_labels if label in solution.dual]
+
+    def candidate(self) -> Candidate | None:
+        """The values that the Problem holds, or None if they are missing or not finite."""
+        program = self.statement.program
+        values = {name: variable.value for name, variable in self.var_dict.items()}
+        duals = {str(constraint.label): constraint.dual_value for constraint in self.constraints}
+        offset = values[program.offset] if program.offset else 0.0
+        x = _joined([values["w"], offset])
+        if x is None:
+            return None
+        x[-1] *= program.offset_sign
+        alpha = _joined([duals[label] for label in program.margin_labels])
+        return Candidate(x, alpha, _joined([values.get("xi")]), _joined([duals.get("slack")]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A solved cvxpy Problem holds its solver's workspace, which cannot be pickled.
+        constraints = {constraint.label: constraint for constraint in self.constraints}
+        results = {"_status": self._status, "_value": self._value}
+        return Problem, (self.statement, self.objective, constraints), results
+
+
+def _joined(parts: list[Any]) -> Array | None:
+    if any(part is None for part in parts):
+        return None
+    joined = np.concatenate([np.ravel(part) for part in parts]).astype(np.float64)
+    return joined if (np.abs(joined) < 1e140).all() else None

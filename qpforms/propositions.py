@@ -1,0 +1,254 @@
+"""Propositions 1–3 of Scott (2012) and Schölkopf's separable case, tested on the primal side.
+
+Each side is solved and certified as written, with no knowledge of the other. `solver` is as in
+`qpforms.solve`; a cvxpy solver gets the literal Problems.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from qpforms import dispatch
+from qpforms.core import inputs, offsets, precise
+from qpforms.core.arrays import EPS, Array
+from qpforms.core.certificate import Proof
+from qpforms.core.rows import SCORE_ACCURACY, MatrixRows
+from qpforms.core.task import TABLE, Data, Task
+from qpforms.engine import Settings
+from qpforms.outcome import Outcome, warn_unless_certified
+from qpforms.solution import DEGENERATE, Solution
+from qpforms.verdicts import ACCURACY, Check, Report, Verdict, decide
+
+
+def check_proposition_1(
+    X: Any, nu: float, *, C: float | None = None, weights: Any = None, solver: str = "auto"
+) -> Check:
+    """Test that (1), and (2) at C = 1/(νnρ), give one classifier.
+
+    A given C replaces the derived one, and is compared at the optimal ρ nearest 1/(νnC).
+    """
+    C = None if C is None else inputs.read_cost(C)
+    return _proposition_1(_Bench.of(X, weights, solver), inputs.read_nu(nu), C)
+
+
+def check_proposition_2(X: Any, C: float, *, weights: Any = None, solver: str = "auto") -> Check:
+    """Test that if (w, b) solves (4) then so does (w, 0), at a b ≠ 0 whenever one is optimal.
+
+    >>> check = check_proposition_2([1, 5, 8], C=1 / 8)
+    >>> check.verdict, check.b, check.cases.tolist()
+    ('holds', 0.25, ['II', 'IIIa', 'I'])
+    """
+    return _proposition_2(_Bench.of(X, weights, solver), inputs.read_cost(C))
+
+
+def check_proposition_3(
+    X: Any, C: float, *, paired_C: float | None = None, weights: Any = None, solver: str = "auto"
+) -> Check:
+    """Test that (2) at C and (7) at C/2, or at a given `paired_C`, have one w."""
+    C = inputs.read_cost(C)
+    paired_C = C / 2 if paired_C is None else inputs.read_cost(paired_C, "paired_C")
+    return _proposition_3(_Bench.of(X, weights, solver), C, paired_C)
+
+
+def check_propositions(
+    X: Any, *, nu: float = 0.5, C: float = 1.0, weights: Any = None, solver: str = "auto"
+) -> Report:
+    """Test Proposition 1 at ν, and Propositions 2 and 3 at C."""
+    bench, nu, C = _Bench.of(X, weights, solver), inputs.read_nu(nu), inputs.read_cost(C)
+    return Report(
+        (_proposition_1(bench, nu, None), _proposition_2(bench, C), _proposition_3(bench, C, C / 2))
+    )
+
+
+def check_separable(X: Any, *, weights: Any = None, solver: str = "auto") -> Check:
+    """Test that the one-class SVM without slack is the hard margin on the paired data."""
+    name, bench = "Separable case", _Bench.of(X, weights, solver)
+    one_class = bench.solve("one_class_nu", 0.0)
+    paired = replace(bench, data=bench.data.paired()).solve("hard_margin", np.inf)
+    solutions = (one_class.solution, paired.solution)
+    if paired.solution.infeasibility is not None:
+        reason = "The data are not separable: the origin lies in their convex hull."
+        return Check(name, Verdict.NOT_APPLICABLE, reason, solutions)
+    if (found := _optimal_rho(one_class, None)) is None:
+        return Check(name, Verdict.INCONCLUSIVE, _UNPROVEN_RHO, solutions)
+    claim = "w/ρ of (1) at ν = 0 and w of the paired hard margin"
+    check = _compare(name, claim, one_class, paired, *found)
+    if check and abs(paired.solution.b) > ACCURACY:
+        return replace(check, verdict=Verdict.INCONCLUSIVE, reason="The solver's b is not 0.")
+    return check
+
+
+def nu_threshold(X: Any, *, weights: Any = None) -> float:
+    """The ν₀ up to which (1) has w = 0: 0 for separable data, and 1 for centred data.
+
+    >>> round(nu_threshold([-1, 1, 2]), 12)
+    0.666666666667
+    """
+    data = Data.read(X, None, weights, labelled=False, copy=False)
+    # ν₀ is the least mean slack in (2), which a large C attains. It ignores the columns' units.
+    _, exponents = np.frexp(data.rows.extent.magnitude)
+    rows = MatrixRows(data.rows.X @ scipy.sparse.diags_array(np.ldexp(1.0, -exponents)))
+    rows, _ = inputs.read_rows(rows.X, copy=False)
+    s = data.weights[data.kept]
+    side = _Bench(Data(rows, s), Settings()).solve("one_class_c", 1e20 / s.sum())
+    warn_unless_certified(side.solution)
+    return 1.0 if side.solution.degenerate else min(float(s @ side.solution.xi / s.sum()), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """One solved program."""
+
+    outcome: Outcome
+    solution: Solution
+
+    @property
+    def x(self) -> Array:
+        candidate = self.outcome.candidate
+        return candidate.x if candidate else np.full(self.outcome.task.form.rows.d + 1, np.nan)
+
+    @property
+    def w_error(self) -> float:
+        return np.inf if self.solution.w_error is None else self.solution.w_error
+
+    @property
+    def witness(self) -> Proof:
+        assert isinstance(self.outcome.witness, Proof)
+        return self.outcome.witness
+
+    def objective_at(self, w: Array, t: float) -> float:
+        form, x = self.outcome.task.form, np.append(w, t)
+        return form.objective(x, form.accurate_shortfalls(precise.as_pair(x))[0])
+
+
+@dataclass(frozen=True, eq=False)
+class _Bench:
+    """The data and the solver that both sides of a check share."""
+
+    data: Data
+    settings: Settings
+
+    @classmethod
+    def of(cls, X: Any, weights: Any, solver: str) -> "_Bench":
+        return cls(Data.read(X, None, weights, labelled=False), Settings(solver))
+
+    def solve(self, program: str, value: float) -> _Side:
+        outcome = dispatch.run(Task(TABLE[program], self.data, value), self.settings)
+        return _Side(outcome, outcome.solution(self.settings.tol))
+
+
+_UNPROVEN_RHO = "Neither ρ > 0 nor w = 0 could be proven in (1); try a larger nu or another solver."
+
+
+def _proposition_1(bench: _Bench, nu: float, C: float | None) -> Check:
+    name, first = "Proposition 1", bench.solve("one_class_nu", nu)
+    if nu == 0:
+        reason = "C = 1/(νnρ) is undefined at ν = 0; use check_separable for that limit."
+        return Check(name, Verdict.NOT_APPLICABLE, reason, (first.solution,))
+    if first.solution.degenerate:
+        reason = f"At ν = {nu:g} ≤ ν₀, (1) has {DEGENERATE}."
+        return Check(name, Verdict.NOT_APPLICABLE, reason, (first.solution,))
+    mass = nu * float(bench.data.weights.sum())
+    if (found := _optimal_rho(first, None if C is None else 1 / (mass * C))) is None:
+        return Check(name, Verdict.INCONCLUSIVE, _UNPROVEN_RHO, (first.solution,))
+    rho, rho_error = found
+    second = bench.solve("one_class_c", 1 / (mass * rho) if C is None else C)
+    claim = f"w/ρ of (1) and w of (2) at C = {second.solution.parameter:.6g}"
+    return _compare(name, claim, first, second, rho, rho_error)
+
+
+def _optimal_rho(side: _Side, wanted: float | None) -> tuple[float, float] | None:
+    """The optimal ρ nearest the wanted one, or the solver's, and its error, if it is positive."""
+    witness, form = side.witness, side.witness.form
+    low, high = (-float(witness.x[0, -1] + shift) for shift in reversed(witness.shifts))
+    rho = float(np.clip(-side.x[-1] if wanted is None else wanted, low, high))
+    error = witness.uncertainty + 2 * SCORE_ACCURACY * abs(rho + witness.x[0, -1]) + 16 * EPS * rho
+    w_norm = form.rows.norm(witness.x[0, :-1])
+    if not (w_norm > witness.error and rho > error):
+        return None
+    if high - low > error:  # νn may be whole only to within rounding, which moves w a little
+        error += 2 * offsets.tie_tolerance(form) * rho * (form.rows.extent.radius / w_norm + 1)
+    return rho, error
+
+
+def _proposition_2(bench: _Bench, C: float) -> Check:
+    name, paired = "Proposition 2", bench.solve("paired", C)
+    no_offset = bench.solve("paired_no_offset", C)
+    claim, candidate = "w of (4) and w of (7), which is (4) with b = 0,", paired.outcome.candidate
+    if candidate is None:
+        return _compare(name, claim, paired, no_offset)
+
+    # By symmetry solvers return b ≈ 0, which tests nothing: go to the end of b's interval.
+    witness, w = paired.witness, paired.x[:-1]
+    end = float(witness.x[0, -1] + witness.shifts[1])
+    margin = paired.w_error * bench.data.rows.extent.radius
+    b = end - margin if end > 2 * (margin + witness.uncertainty) else 0.0
+    at_zero = replace(candidate, x=np.append(w, 0.0), xi=None, rounds_witness=False)
+    zero_gap = at_zero.proof(paired.outcome.task, witness).relative_gap(bench.settings.tol)
+    if b:
+        outcome = replace(paired.outcome, candidate=replace(at_zero, x=np.append(w, b)))
+        paired = _Side(outcome, outcome.solution(bench.settings.tol))
+
+    check = _compare(name, claim, paired, no_offset)
+    if check and not max(zero_gap, paired.solution.gap or 0.0) <= ACCURACY:
+        reason = "The solver's (w, b) and (w, 0) could not both be certified in (4)."
+        check = replace(check, verdict=Verdict.INCONCLUSIVE, reason=reason)
+    elif check:
+        tried = f"(w, b = {b:.6g}) and (w, 0) both solve (4)"
+        tried = tried if b else "A row lies on the margin, so only b = 0 was tested"
+        check = replace(check, reason=f"{tried}; {check.reason}")
+    cases = _proof_cases(bench.data.all_rows.scores(w), b, 2 * margin + 2 * witness.uncertainty)
+    return replace(check, b=b, cases=cases)
+
+
+def _proof_cases(scores: Array, b: float, tolerance: float) -> Any:
+    """Which of (5) and (6) are tight for each row, as the proof numbers them for b ≥ 0."""
+    tolerance += 4 * EPS
+    conditions = [
+        scores <= 1 - b + tolerance,
+        scores < 1 + b - tolerance,
+        scores <= 1 + b + tolerance,
+    ]
+    return np.select(conditions, ["II", "IIIb", "IIIa"], "I")
+
+
+def _proposition_3(bench: _Bench, C: float, paired_C: float) -> Check:
+    claim = f"w of (2) at C = {C:.6g} and w of (7) at C = {paired_C:.6g}"
+    sides = bench.solve("one_class_c", C), bench.solve("paired_no_offset", paired_C)
+    return _compare("Proposition 3", claim, *sides)
+
+
+def _compare(
+    name: str,
+    claim: str,
+    first: _Side,
+    second: _Side,
+    rho: float | None = None,
+    rho_error: float = 0,
+) -> Check:
+    """Compare the first side's w, divided by ρ if it is (1), with the second side's."""
+    solutions, task = (first.solution, second.solution), second.outcome.task
+    if first.outcome.candidate is None or second.outcome.candidate is None:
+        return Check(name, Verdict.INCONCLUSIVE, "The solver returned no point.", solutions)
+    rows, divisor = task.form.rows, rho or 1.0
+    w_first, w_second = first.x[:-1] / divisor, second.x[:-1]
+    distance, size = rows.norm(w_first - w_second), rows.norm(w_second)
+    bound = first.w_error / divisor + second.w_error + rho_error / divisor * (size + second.w_error)
+    bound += (rows.d + 4) * EPS * distance + 2 * EPS * size
+    radius = rows.extent.radius
+    reach = task.value * float(task.data.weights.sum()) * radius
+    scale = max(size, min(1 / radius, reach)) if radius else 1.0
+
+    verdict = decide(distance, bound, scale)
+    finding = {
+        Verdict.HOLDS: f"are proven equal to {(distance + bound) / scale:.0e}, relative",
+        Verdict.FAILS: f"differ by {distance:.3g}, more than their errors of {bound:.1e} allow",
+        Verdict.INCONCLUSIVE: f"are too inexact to compare to {ACCURACY:g}; try solver='auto'",
+    }[verdict]
+    objectives = (
+        (first.solution.objective, first.objective_at(w_second * divisor, -(rho or 0.0))),
+        (second.solution.objective, second.objective_at(w_first, 0.0)),
+    )
+    return Check(name, verdict, f"{claim} {finding}.", solutions, distance, bound, objectives, rho)

@@ -1,0 +1,188 @@
+"""The result of a solve: plain numbers, with what is proven about them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpforms import text
+from qpforms.classifier import Classifier
+from qpforms.core.arrays import Array, Index, frozen
+from qpforms.core.kkt import UNKNOWN, Residuals
+from qpforms.core.task import Data, Program
+from qpforms.errors import NoClassifier, NotSeparable
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    INACCURATE = "inaccurate"
+    LIMIT = "limit"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution:
+    """Primal values, duals, KKT residuals and a certificate; see docs/reference.md.
+
+    Signs and scaling are the papers'. What a program does not have is None, and an edited or
+    foreign QP has only `status`, `objective`, `primal`, `dual` and `kkt`.
+    """
+
+    status: Status
+    objective: float
+    solver: str
+    iterations: int
+    seconds: float
+    kkt: Residuals = UNKNOWN
+    dual_objective: float | None = None
+    gap: float | None = None
+    w_error: float | None = None
+    offset_interval: tuple[float, float] | None = None
+    support: Index | None = None
+    on_margin: Index | None = None
+    violators: Index | None = None
+    degenerate: bool = False
+    infeasibility: Array | None = None
+
+    program: Program | None = None
+    parameter: float | None = None  # the value of C or ν
+    data: Data | None = None
+    scores: Array | None = None  # the decision function on the program's own rows
+    classifier: Classifier | None = None
+
+    _primal: dict[str, Any] = field(default_factory=dict)
+    _dual: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for values in (vars(self), self._primal, self._dual):
+            values.update({k: frozen(v) for k, v in values.items() if isinstance(v, np.ndarray)})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    @property
+    def primal(self) -> Mapping[str, Any]:
+        """Values by variable name."""
+        return MappingProxyType(self._primal)
+
+    @property
+    def dual(self) -> Mapping[str, Any]:
+        """Multipliers by constraint label."""
+        return MappingProxyType(self._dual)
+
+    @property
+    def w(self) -> Any:
+        self._require_separable()
+        return self._primal.get("w")
+
+    @property
+    def b(self) -> Any:
+        return self._primal.get("b")
+
+    @property
+    def rho(self) -> Any:
+        return self._primal.get("rho")
+
+    @property
+    def xi(self) -> Any:
+        return self._primal.get("xi")
+
+    @property
+    def alpha(self) -> Any:
+        """The multipliers of the margin constraints; 2n of them in a paired program."""
+        if "margin_plus" in self._dual and "margin_minus" in self._dual:
+            return frozen(np.append(self._dual["margin_plus"], self._dual["margin_minus"]))
+        return self._dual.get("margin", self._primal.get("alpha"))
+
+    @property
+    def beta(self) -> Any:
+        """The multipliers of ξ ≥ 0."""
+        return self._dual.get("slack")
+
+    def decision_function(self, X: Any) -> Array:
+        """The program's own score. One that is within rounding of 0 is exactly 0."""
+        return self._require_classifier().decision_function(X)
+
+    def predict(self, X: Any) -> NDArray:
+        """The caller's labels for two classes, and otherwise ±1. A score of 0 predicts +1."""
+        if self.degenerate:
+            raise NoClassifier(f"Cannot predict: {DEGENERATE}.")
+        return self._require_classifier().predict(X)
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """One line for each row: its score, ξ, α, β and KKT case."""
+        import pandas
+
+        self._require_classifier()
+        assert self.scores is not None
+        case = np.zeros(len(self.scores), dtype=np.int8)
+        case[self.on_margin], case[self.violators] = 1, 2
+        if self.data is not None:
+            case[np.resize(self.data.weights, len(case)) == 0] = 3
+        cases = pandas.Categorical.from_codes(case, pandas.Index(CASES))
+        columns = {"score": self.scores, "xi": self.xi, "alpha": self.alpha, "beta": self.beta}
+        present = {name: values for name, values in columns.items() if values is not None}
+        return pandas.DataFrame(present | {"case": cases}).rename_axis("row")
+
+    @property
+    def title(self) -> str:
+        if self.program is None:
+            return "quadratic program"
+        name = self.program.parameter
+        setting = f", {name} = {self.parameter:.6g}" if name else ""
+        return f"{self.program.name} ({self.program.equations[0]}){setting}"
+
+    def summary(self) -> list[tuple[str, str]]:
+        """The lines of the printed table."""
+        lines = [("status", f"{self.status} ({self.solver}, {self.seconds:.2g} s)")]
+        if self.infeasibility is not None:
+            rows = text.indices(np.flatnonzero(self.infeasibility))
+            return [*lines, ("proof", f"the class hulls meet, in a point made of rows {rows}")]
+        lines.append(("objective", f"{self.objective:.10g}"))
+        if self.gap is not None:
+            lines += [("gap", f"{self.gap:.1e}"), ("w_error", f"{self.w_error:.1e}")]
+        shown = [item for item in self._primal.items() if item[0] != "xi" or not self.program]
+        lines += [(name, text.numbers(value)) for name, value in shown[:8]]
+        if self.offset_interval and self.offset_interval[0] < self.offset_interval[1]:
+            lines.append(("offset_interval", text.numbers(self.offset_interval)))
+        lines.append(("kkt", ", ".join(f"{k} {v:.0e}" for k, v in vars(self.kkt).items())))
+        for name in ("support", "on_margin", "violators"):
+            if (rows := getattr(self, name)) is not None:
+                lines.append((name, f"{len(rows):,}: {text.indices(rows)}" if len(rows) else "0"))
+        return [*lines, ("degenerate", DEGENERATE)] if self.degenerate else lines
+
+    def __repr__(self) -> str:
+        return f"Solution of {self.title}\n{text.table(self.summary(), indent='  ')}"
+
+    def _require_separable(self) -> None:
+        if self.infeasibility is not None:
+            raise NotSeparable(
+                "No hyperplane separates the classes: `infeasibility` gives a point in both "
+                "convex hulls. Use soft_margin(X, y, C=...)."
+            )
+
+    def _require_classifier(self) -> Classifier:
+        self._require_separable()
+        if self.classifier is None:
+            cause = "the solver returned no point" if self.program else "it is not a named program"
+            raise NoClassifier(f"This solution has no classifier: {cause}.")
+        return self.classifier
+
+
+CASES = ("outside", "on margin", "violator", "zero weight")
+DEGENERATE = (
+    "w = 0, so no classifier exists. The origin lies amid the data, as it does after centring or "
+    "standardising; use raw or min-max scaled data, or raise nu above nu_threshold(X)"
+)

@@ -1,0 +1,1 @@
+"""Algorithms: a form goes in, and a point comes out."""

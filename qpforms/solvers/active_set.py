@@ -1,0 +1,111 @@
+"""The last step: pivot to the exact active set, and refine the point to about 32 digits.
+
+This is a dual active-set method. A basis of independent rows is held on the margin; every other
+row keeps its multiplier, at a bound or not, until its shortfall says that it should move. So ties
+and repeated rows cost nothing. Steps are solved in float64 and residuals are computed precisely.
+"""
+
+import numpy as np
+
+from qpforms.core import precise
+from qpforms.core.arrays import Array, Index
+from qpforms.core.certificate import clip, misplaced, room
+from qpforms.core.form import Form, Point
+from qpforms.solvers.basis import DEPENDENT, Basis, independent
+from qpforms.solvers.clock import Clock
+
+MAX_REFINEMENTS = 8
+PAIR_NOISE = 1e-29
+
+
+def solve(form: Form, start: Point, clock: Clock) -> tuple[Point, float]:
+    """The optimum, and the size below which its shortfalls are noise."""
+    x, gamma = start.x, start.gamma.copy()
+    freedom = np.minimum(gamma[0], room(form, gamma))
+    free = np.flatnonzero(freedom > 0)
+    index, basis = independent(form, free, freedom[free]), None
+    reach = np.append(form.rows.extent.magnitude, 1.0)
+    noise, refinements, last_moved = np.inf, 0, np.inf
+
+    for _ in range(100 + 20 * form.n):
+        if not clock.tick("active set"):
+            break
+        r, _ = form.accurate_shortfalls(x)
+        residual = form.stationarity(x, form.precise_moment(gamma))
+        if basis is None:
+            if form.has_offset and not len(index):
+                index = _anchor(form, gamma, r, residual[-1])
+            basis, refinements, last_moved = Basis(form, index), 0, np.inf
+
+        dx, d_alpha = basis.newton(r, residual)
+        if not np.isfinite(dx).all():
+            break
+        fraction, blocker = _advance(form, gamma, index, d_alpha / form.kappa, limit=1.0)
+        x = precise.add(x, fraction * dx)
+        if blocker is not None:
+            index, basis = np.delete(index, blocker), None
+            continue
+
+        moved, floor = float(reach @ np.abs(dx)), PAIR_NOISE * float(reach @ np.abs(x[0]))
+        noise = 4 * moved + 64 * float(np.abs(r[index]).max(initial=0.0)) + floor
+        wrong = misplaced(form, gamma, r, noise)
+        if len(wrong):
+            row = int(wrong[np.argmax(np.abs(r[wrong]))])
+            entered = _enter(form, gamma, basis, row, np.sign(r[row]))
+            if entered is None:
+                break
+            if entered is not index:
+                index, basis = entered, None
+            refinements, last_moved = 0, np.inf
+            continue
+        refinements += 1
+        stalled = refinements > 3 and moved > last_moved / 4
+        if moved <= 100 * floor or stalled or refinements == MAX_REFINEMENTS:
+            break
+        last_moved = moved
+    return Point(x, clip(form, gamma)), noise
+
+
+def _anchor(form: Form, gamma: Array, r: Array, imbalance: float) -> Index:
+    """The row that is best placed to fix the offset and to absorb an imbalance in aᵀα = δ."""
+    direction = form.a * (1.0 if imbalance >= 0 else -1.0)
+    movable = np.where(direction > 0, room(form, gamma), gamma[0]) > 0
+    if not movable.any():  # ν = 1: all multipliers are capped, and ρ starts at the largest score
+        direction, movable = -direction, ~movable
+    return np.array([np.argmax(np.where(movable, direction * r, -np.inf))])
+
+
+def _enter(form: Form, gamma: Array, basis: Basis, row: int, direction: float) -> Index | None:
+    """The basis after a row's multiplier is released, or None if the dual is unbounded."""
+    index = np.append(basis.index, row)
+    coef = basis.express(row)
+    if coef is None:
+        return index
+    # The row adds no new direction: trade its multiplier against the basis, which leaves w alone.
+    ray = direction * np.append(-coef, 1.0)
+    ray[:-1][np.abs(coef) <= DEPENDENT * np.abs(coef).max(initial=0.0)] = 0.0
+    _, blocker = _advance(form, gamma, index, ray, limit=np.inf)
+    if blocker is None:
+        return None
+    return basis.index if index[blocker] == row else np.delete(index, blocker)
+
+
+def _advance(
+    form: Form, gamma: Array, index: Index, step: Array, limit: float
+) -> tuple[float, int | None]:
+    """Move γ in place by up to limit·step. Return how far it went, and what hit its bound."""
+    if not len(index):
+        return limit, None
+    part, caps = gamma[:, index], form.caps[index]
+    space = np.maximum(np.where(step > 0, (caps - part[0]) - part[1], part[0]), 0.0)
+    size = np.abs(step)
+    leeway = PAIR_NOISE * (part[0].max() + abs(form.fixed[0, -1])) if limit < np.inf else 0.0
+    fractions = np.divide(space + leeway, size, out=np.full(len(step), np.inf), where=size > 0)
+    blocker = int(np.argmin(fractions))
+    fraction = min(float(fractions[blocker]), limit)
+    if fraction < np.inf:
+        gamma[:, index] = precise.add(part, fraction * step)
+    if fraction == limit:
+        return limit, None
+    gamma[:, index[blocker]] = (caps[blocker] if step[blocker] > 0 else 0.0), 0.0
+    return fraction, blocker

@@ -1,0 +1,59 @@
+import json
+import os
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import qpforms as qp
+
+CASES = Path(__file__).parent / "cases"
+EXACT_CASES = json.loads((CASES / "exact_cases.json").read_text())
+HARD_INPUTS = json.loads((CASES / "hard_inputs.json").read_text())
+LABELLED = ("soft_margin", "hard_margin")
+
+# For tests in which a solver is allowed, or meant, to fall short.
+may_fall_short = pytest.mark.filterwarnings("ignore::qpforms.errors.AccuracyWarning")
+
+
+def case_name(case):
+    return case["name"]
+
+
+def floats(values):
+    """Numbers, rational strings or nested lists of them, as floats."""
+    if isinstance(values, list):
+        return np.array([floats(value) for value in values])
+    return np.inf if values in ("inf", None) else float(Fraction(values))
+
+
+def build_case(case):
+    arguments = {key: floats(case[key]) for key in ("X", "y", "C", "nu", "weights") if key in case}
+    return qp.build(case["program"], **arguments)
+
+
+def build(name, X, y, C=1.0, nu=0.3, **keywords):
+    """Any of the six programs, taking what it needs of y, C and nu."""
+    parameter = {"one_class_nu": [nu], "hard_margin": []}.get(name, [C])
+    return qp.build(name, X, *([y] if name in LABELLED else []), *parameter, **keywords)
+
+
+def blobs(seed, n=40, d=3, separable=False):
+    """Two overlapping or separable classes, away from the origin."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(n, d)), np.resize([1, -1], n)
+    X[:, 0] = y * (np.abs(X[:, 0]) + 0.2) if separable else X[:, 0] + 0.7 * y
+    return X + 1.0, y
+
+
+def public_set(name):
+    """X, y and the whole archive of a set in $QPFORMS_DATA/sets."""
+    if "QPFORMS_DATA" not in os.environ:
+        pytest.skip("QPFORMS_DATA is not set")
+    archive = np.load(Path(os.environ["QPFORMS_DATA"]) / "sets" / f"{name}.npz")
+    if "X" in archive:
+        return archive["X"].astype(float), archive["y"], archive
+    parts = archive["data"].astype(float), archive["indices"], archive["indptr"]
+    return scipy.sparse.csr_array(parts, shape=archive["shape"]), archive["y"], archive
