@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from qpforms import dispatch
-from qpforms.core import inputs, offsets, precise
+from qpforms.core import inputs, precise
 from qpforms.core.arrays import EPS, Array
 from qpforms.core.certificate import Proof
 from qpforms.core.rows import SCORE_ACCURACY, MatrixRows
@@ -169,7 +169,10 @@ def _optimal_rho(side: _Side, wanted: float | None) -> tuple[float, float] | Non
     if not (w_norm > witness.error and rho > error):
         return None
     if high - low > error:  # νn may be whole only to within rounding, which moves w a little
-        error += 2 * offsets.tie_tolerance(form) * rho * (form.rows.extent.radius / w_norm + 1)
+        inner = low + min(high - low, low) / 2
+        flagged = form.caps * (witness.r + witness.x[0, -1] + inner > 0)
+        excess = form.kappa * abs(form.precise_moment(precise.as_pair(flagged))[0, -1])
+        error += 2 * excess * rho * (form.rows.extent.radius / w_norm + 1)
     return rho, error
 
 

@@ -1,5 +1,7 @@
 """Array types and the few constants of float64 arithmetic that every layer shares."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
@@ -19,7 +21,7 @@ def frozen(array: NDArray) -> NDArray:
     return view
 
 
-def ratio(size: float, scale: float) -> float:
+def ratio(size: Any, scale: Any) -> float:
     """size / scale, reading 0/0 as 0."""
     if size == 0:
         return 0.0

@@ -97,21 +97,22 @@ def prove(form: Form, x: Array, dual: Dual) -> Proof:
     radius = form.rows.extent.radius
     w_norm = form.rows.norm(x[0, :-1])
 
-    # Without slack the primal point must be feasible: scale it up, or lower ρ, until it is.
-    feasible_r, moved, extra = r, 0.0, 0.0
-    if not form.has_slack and (worst := float(r.max()) * (1 + SCORE_ACCURACY) + r_error) > 0:
-        if form.q == 0:
-            feasible_r = r - worst
-        elif worst < 1:
-            feasible_r, moved = (r - worst) / (1 - worst), w_norm * worst / (1 - worst)
-        else:
-            return Proof(form, x, dual, r, r_error, np.inf, np.inf)
-        extra = moved * (w_norm + moved / 2) + form.delta * worst
-
+    # Remove the shortfalls by scaling x up or lowering ρ. That is a must without slack, and with
+    # a large C it is cheaper than paying for shortfalls that are only rounding.
+    worst = max(float(r.max()) * (1 + SCORE_ACCURACY) + r_error, 0.0)
     gamma, total = dual.gamma, form.kappa * float(dual.gamma[0].sum())
-    outside = gamma[0] @ np.maximum(r_error - feasible_r, 0.0)
-    inside = room(form, gamma) @ np.maximum(r + r_error, 0.0) if form.has_slack else 0.0
-    slackness = form.kappa * float(inside + outside)
+    feasible_r, moved, inside, extra = r, 0.0, 0.0, 0.0
+    if form.has_slack and worst > EPS * (form.q or abs(x[0, -1])):
+        inside = room(form, gamma) @ np.maximum(r + r_error, 0.0)
+    elif form.q * worst >= 1:
+        return Proof(form, x, dual, r, r_error, np.inf, np.inf)
+    else:
+        feasible_r = (r - worst) / (1 - form.q * worst)
+        moved = form.q * w_norm * worst / (1 - form.q * worst)
+        extra = moved * (w_norm + moved / 2) + form.delta * worst
+        if form.has_slack:
+            extra = 1.001 * form.kappa * float(form.caps @ np.maximum(r + r_error, 0.0))
+    slackness = form.kappa * float(inside + gamma[0] @ np.maximum(r_error - feasible_r, 0.0))
 
     residual = form.stationarity(x, dual.moment)
     rounding = precise.error_factor(2 * form.n + 8) * total

@@ -152,7 +152,8 @@ def read_nu(nu: Any) -> float:
 def _read_sparse(X: Any) -> Matrix:
     if X.dtype.kind not in "fiub":
         raise InputError(f"X must hold real numbers, not {X.dtype}.")
-    matrix = scipy.sparse.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X, dtype=float, copy=True)
+    table: Any = X.reshape(-1, 1) if X.ndim == 1 else X
+    matrix: Any = scipy.sparse.csr_array(table, dtype=float, copy=True)
     matrix.sum_duplicates()
     return matrix
 
@@ -200,7 +201,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, _NUMBERS)
 
 
-def _spell(value: float) -> str:
+def _spell(value: Any) -> str:
     return "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
 
 

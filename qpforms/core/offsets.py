@@ -6,11 +6,6 @@ from qpforms.core.arrays import EPS, Array
 from qpforms.core.form import Form
 
 
-def tie_tolerance(form: Form) -> float:
-    """Sums of weights that agree to this, relative, are equal: 0.07·100 is meant to be 7."""
-    return (form.n + 4) * EPS
-
-
 def best_shifts(form: Form, r: Array, window: float = np.inf) -> tuple[float, float]:
     """The interval of changes to t that minimise the objective, given the shortfalls r.
 
@@ -32,7 +27,8 @@ def best_shifts(form: Form, r: Array, window: float = np.inf) -> tuple[float, fl
         form.caps[inside] * ~rising[inside],
     )
     up, down = np.cumsum(up[::-1])[::-1], np.cumsum(down)
-    tie = tie_tolerance(form) * np.minimum(up, down)
+    # Sums of weights that agree but for rounding are equal: 0.07·100 is meant to be 7.
+    tie = (form.n + 4) * EPS * np.minimum(up, down)
     first, last = int((up > down + tie).sum()), int((up >= down - tie).sum())
     if window < np.inf and (first == 0 or last == len(up)):
         return best_shifts(form, r)

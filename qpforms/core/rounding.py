@@ -3,7 +3,7 @@
 import numpy as np
 
 from qpforms.core import offsets, precise
-from qpforms.core.arrays import EPS, Array
+from qpforms.core.arrays import EPS, Array, Mask
 from qpforms.core.certificate import Proof, room
 from qpforms.core.form import Form
 
@@ -36,7 +36,7 @@ def to_floats(proof: Proof) -> Array:
     return rounded
 
 
-def _noise(proof: Proof, x: Array) -> Array:
+def _noise(proof: Proof, x: Array) -> Mask:
     """Entries that the proof cannot tell from zero, and that no score depends on."""
     form, w = proof.form, np.abs(x[:-1])
     if form.q == 0 and form.rows.norm(x[:-1]) <= proof.error:

@@ -33,7 +33,7 @@ def dual(problem: Any) -> cp.Problem:
     objective, delta = cp.sum(alpha) - cp.sum_squares(w) / 2, 0
     if program.parameter == "nu":
         objective, delta = -cp.sum_squares(w) / 2, 1
-    constraints = [(alpha >= 0).set_label("lower")]
+    constraints: list[cp.Constraint] = [(alpha >= 0).set_label("lower")]
     if given.has_slack:
         cost = 1 / (given.parameter * s.sum()) if program.parameter == "nu" else given.parameter
         constraints.append((alpha <= cost * s).set_label("upper"))

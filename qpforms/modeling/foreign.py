@@ -164,7 +164,9 @@ class _Compiled:
     def _held_dual(self) -> Array | None:
         """The canonical z, with NaN for the constraints that the Problem does not show."""
         renamed = self.chain.compose_constr_id_map()
-        held = {renamed.get(c.id, c.id): c.dual_value for c in self.problem.constraints}
+        held: dict[int, Any] = {
+            renamed.get(c.id, c.id): c.dual_value for c in self.problem.constraints
+        }
         blocks = [
             np.full(c.size, np.nan) if held.get(c.id) is None else np.ravel(held[c.id], order="F")
             for c in self.data["param_prob"].constraints
@@ -173,7 +175,7 @@ class _Compiled:
 
 
 def _dense(value: Any) -> Array:
-    return value.toarray() if sp.issparse(value) else np.array(value, dtype=np.float64)
+    return np.array(sp.coo_array(value).toarray() if sp.issparse(value) else value, dtype=float)
 
 
 def _stored_entries(variable: cp.Variable, value: Array) -> Array:

@@ -8,7 +8,7 @@ and repeated rows cost nothing. Steps are solved in float64 and residuals are co
 import numpy as np
 
 from qpforms.core import precise
-from qpforms.core.arrays import Array, Index
+from qpforms.core.arrays import EPS, Array, Index
 from qpforms.core.certificate import clip, misplaced, room
 from qpforms.core.form import Form, Point
 from qpforms.solvers.basis import DEPENDENT, Basis, independent
@@ -46,7 +46,8 @@ def solve(form: Form, start: Point, clock: Clock) -> tuple[Point, float]:
             index, basis = np.delete(index, blocker), None
             continue
 
-        moved, floor = float(reach @ np.abs(dx)), PAIR_NOISE * float(reach @ np.abs(x[0]))
+        moved = float(reach[:-1] @ (np.abs(dx) + EPS * np.abs(residual))[:-1] + abs(dx[-1]))
+        floor = PAIR_NOISE * float(reach @ np.abs(x[0]))
         noise = 4 * moved + 64 * float(np.abs(r[index]).max(initial=0.0)) + floor
         wrong = misplaced(form, gamma, r, noise)
         if len(wrong):

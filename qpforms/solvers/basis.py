@@ -33,8 +33,8 @@ class Basis:
         """The steps in x and in the basis' α that cancel its shortfalls and the stationarity."""
         form, columns = self.form, self.columns
         dx, d_alpha, r = -residual, np.zeros(len(self.rest)), r[self.index]
+        a, imbalance, anchor_r = form.a[self.index], residual[-1], r[:1].sum()
         if form.has_offset:
-            a, imbalance, anchor_r = form.a[self.index], residual[-1], r[0]
             dx[columns] += imbalance * self.anchor
             r = r[1:] - a[1:] * a[0] * anchor_r
         if len(self.rest):

@@ -76,16 +76,18 @@ def _iterate(
     for _ in range(MAX_ITERATIONS):
         if not clock.tick("interior point"):
             break
-        target, pull, factor = 0.0, H @ y + slope, None
+        pull = H @ y + slope
         step[:] = 0.0
-        for _predict_then_correct in range(2):
-            _linearise(state, step, r, share, target, work)
-            if factor is None:
-                factor = cholesky(H, A * root_weight[:, None])
-            dy = back_substitute(factor, pushed @ A - pull)
-            dr = A @ dy
-            reach, next_gap = _direction(state, step, dr, share, target, work)
-            target = gap * (next_gap / gap) ** 3
+        _linearise(state, step, r, share, 0.0, work)
+        factor = cholesky(H, A * root_weight[:, None])
+        dr = A @ back_substitute(factor, pushed @ A - pull)
+        _, predicted_gap = _direction(state, step, dr, share, 0.0, work)
+
+        target = gap * (predicted_gap / gap) ** 3
+        _linearise(state, step, r, share, target, work)
+        dy = back_substitute(factor, pushed @ A - pull)
+        dr = A @ dy
+        reach, next_gap = _direction(state, step, dr, share, target, work)
         if not (next_gap >= 0 and reach > 1e-8):
             break
         state += reach * step

@@ -47,7 +47,8 @@ def _solve_near_margin(form: Form, clock: Clock) -> tuple[Estimate, Index] | Ove
             from qpforms.solvers import farkas  # slow to import, and seldom needed
 
             if (weights := farkas.overlap(part, clock)) is not None:
-                return Overlap(np.bincount(working, weights, form.n))
+                gamma[working] = weights
+                return Overlap(gamma)
         solved = gamma.copy()
         solved[working] = estimate.gamma
         if len(working) == form.n or clock.expired:
