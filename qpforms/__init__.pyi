@@ -1,3 +1,6 @@
+from .core.kernels.functions import RBF as RBF
+from .core.kernels.functions import Polynomial as Polynomial
+from .core.kernels.functions import Precomputed as Precomputed
 from .core.kkt import Residuals as Residuals
 from .errors import AccuracyWarning as AccuracyWarning
 from .errors import InputError as InputError

@@ -1,6 +1,9 @@
 """Send a task to the solver that was asked for."""
 
+from dataclasses import replace
+
 from qpforms import engine
+from qpforms.core.data import Data
 from qpforms.core.task import Task
 from qpforms.outcome import Outcome
 
@@ -10,4 +13,13 @@ def run(task: Task, settings: engine.Settings) -> Outcome:
         return engine.run(task, settings)
     from qpforms.modeling import named  # only a named solver pays for importing cvxpy
 
-    return named.run(task, settings)
+    data = task.data
+    if data.rows.explicit:
+        return named.run(task, settings)
+    # The solver sees a factor of the Gram matrix, and its answer is judged on the kernel itself.
+    signs = None if data.signs is None else data.signs[data.kept]
+    factor = Data.read(data.features, signs, data.weights[data.kept], labelled=signs is not None)
+    found = named.run(replace(task, data=factor), settings)
+    own = engine.run(task, engine.Settings(time_limit=settings.time_limit, progress=False))
+    candidate = found.candidate and found.candidate.lifted(task)
+    return replace(found, task=task, candidate=candidate, witness=own.witness)

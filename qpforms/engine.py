@@ -3,15 +3,21 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from qpforms.core import inputs, rounding
+from qpforms.core.arrays import frozen
 from qpforms.core.certificate import Proof
+from qpforms.core.form import Point
 from qpforms.core.task import Task
 from qpforms.errors import InputError
 from qpforms.outcome import Candidate, Outcome
-from qpforms.solvers import native
+from qpforms.solution import Solution
+from qpforms.solvers import dual, native
 from qpforms.solvers.clock import Clock
+from qpforms.solvers.steps import Steps
 
-OWN_SOLVERS = ("auto", "native")
+OWN_SOLVERS = ("auto", "native", "smo")
 
 
 @dataclass(frozen=True)
@@ -37,17 +43,44 @@ class Settings:
         return Clock(self.time_limit, self.progress)
 
 
-def run(task: Task, settings: Settings) -> Outcome:
-    if settings.solver_options:
+def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome:
+    """Solve a task, starting from an earlier solution on rows of the same shape if there is one."""
+    form, options = task.form, dict(settings.solver_options or {})
+    name = "smo" if settings.solver == "smo" or not form.rows.explicit else "native"
+    record = bool(name == "smo" and options.pop("record", False))
+    if options:
         raise InputError(
-            f"solver_options {list(settings.solver_options)} are unknown to the native solver; "
-            "name the cvxpy solver that they are for."
+            f"solver_options {list(options)} are unknown to the {name} solver. 'record' is for "
+            "solver='smo', and a cvxpy solver's options need that solver to be named."
         )
+    start, steps, candidate = warm and _warm_start(task, warm), None, None
     with settings.clock() as clock:
-        witness = native.solve(task.form, clock)
-    candidate = None
+        if name == "smo":
+            loose = settings.tol if settings.tol > Settings.tol else 0.0
+            witness, steps = dual.solve(form, clock, loose, start, record)
+        else:
+            witness = native.solve(form, clock, start)
     if isinstance(witness, Proof):
         candidate = Candidate(rounding.to_floats(witness), rounds_witness=True)
+    steps = steps and _on_callers_rows(task, steps)
     return Outcome(
-        task, candidate, witness, "native", clock.iterations, clock.seconds, clock.expired
+        task, candidate, witness, name, clock.iterations, clock.seconds, clock.expired, steps
     )
+
+
+def _warm_start(task: Task, warm: Solution) -> Point | None:
+    form, classifier = task.form, warm.classifier
+    if classifier is None or len(warm.alpha) != task.copies * task.data.all_rows.n:
+        return None
+    x, gamma = np.zeros(form.rows.d + 1), task.contract(warm.alpha) / form.kappa
+    if len(classifier.w) == form.rows.d:
+        x = np.append(classifier.w, classifier.offset * form.has_offset)
+    if form.has_slack and form.q and warm.beta is not None:  # capped multipliers follow C
+        gamma *= form.kappa / (warm.parameter or form.kappa)
+    return Point.of(x, gamma)
+
+
+def _on_callers_rows(task: Task, steps: Steps) -> Steps:
+    rows = np.append(np.flatnonzero(task.expand(np.ones(task.form.n))), -1)
+    alpha = np.array([task.expand(alpha) for alpha in steps.alpha])
+    return Steps(*map(frozen, (rows[steps.pair], alpha, steps.objective, steps.gap)))

@@ -29,7 +29,7 @@ def solve(
 ) -> Solution:
     """Solve a convex QP, fill in its values and duals, and certify the answer.
 
-    `solver` is "auto", "native", or any installed cvxpy solver, which gets `solver_options`.
+    `solver` is "auto", "native", "smo" or any installed cvxpy solver, which gets `solver_options`.
     "auto" is the native solver for a factory's program, and Clarabel for any other.
     The status is "optimal" only if qpforms proves a relative gap of at most `tol`.
 
@@ -64,7 +64,10 @@ def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
     if isinstance(problem, Problem):
         outcome = engine.run(problem.statement.task(), settings)
         limited = problem.status == cp.USER_LIMIT
-        outcome = replace(outcome, candidate=problem.candidate(), limited=limited, **ran)
+        held = problem.candidate()
+        outcome = replace(
+            outcome, candidate=held and held.lifted(outcome.task), limited=limited, **ran
+        )
         solution = outcome.solution(settings.tol)
     else:
         solution = replace(foreign.inspect(problem, settings), **ran)
@@ -108,6 +111,8 @@ def _complete(task: Task, w: Any, given: dict[str, Any], alpha: Any) -> Candidat
     if alpha is not None:
         size = task.copies * task.data.all_rows.n
         alpha = task.contract(inputs.read_vector(alpha, "alpha", size, "row of the program"))
+    if w is not None and task.data.kernel is not None:
+        raise InputError("w cannot be given with a kernel, where it has no entries; give alpha.")
     if w is not None:
         w = inputs.read_vector(w, "w", form.rows.d, "column of X")
     elif alpha is not None:

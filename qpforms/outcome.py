@@ -1,7 +1,7 @@
 """From a solver's candidate to a Solution: every judgement is made here, from the certificate."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,7 @@ from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
 from qpforms.core.task import Task
 from qpforms.errors import AccuracyWarning
 from qpforms.solution import Solution, Status
-
-# A column whose mean is below this share of its size is centred, to within rounding.
-CENTRED = 1e-12
+from qpforms.solvers.steps import Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +25,16 @@ class Candidate:
     xi: Array | None = None
     beta: Array | None = None
     rounds_witness: bool = False
+
+    def lifted(self, task: Task) -> "Candidate | None":
+        """A candidate of the literal Problem, in the task's space. A factor of K is not that
+        space, so there w is taken as Zᵀα."""
+        form = task.form
+        if form.rows.explicit:
+            return self
+        if self.alpha is None:
+            return None
+        return replace(self, x=np.append(form.rows.combine(form.sign * self.alpha), self.x[-1]))
 
     def proof(self, task: Task, witness: Proof) -> Proof:
         """The candidate against its own multipliers, or against the witness' if it has none."""
@@ -51,6 +59,7 @@ class Outcome:
     iterations: int = 0
     seconds: float = 0.0
     limited: bool = False  # stopped by a time or iteration limit
+    steps: Steps | None = None
 
     def solution(self, tol: float) -> Solution:
         task, witness = self.task, self.witness
@@ -60,7 +69,8 @@ class Outcome:
             "seconds": self.seconds,
             "program": task.program,
             "parameter": task.value if task.program.parameter else None,
-            "data": task.data,
+            "data": task.data.fresh(),
+            "steps": self.steps,
         }
         if isinstance(witness, Overlap):
             weights = task.expand(witness.weights)
@@ -97,7 +107,8 @@ def warn_unless_certified(solution: Solution) -> None:
 
 def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) -> dict[str, Any]:
     form, x = task.form, candidate.x
-    apart = form.rows.norm((x - witness.x[0] - witness.x[1])[:-1])
+    difference = (x - witness.x[0] - witness.x[1])[:-1]
+    apart = form.rows.norm(difference) + form.rows.norm_error(difference)
     best = witness if witness.error <= proof.error else proof
 
     low, high = best.shifts
@@ -118,9 +129,9 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
         xi = np.maximum(proof.r, 0.0) if candidate.xi is None else candidate.xi
         beta = caps - alpha if candidate.beta is None else candidate.beta
 
-    classifier = _classifier(task, x)
+    classifier = Classifier.of(task.data, x[:-1], float(x[-1]) - form.q * task.program.one_class)
     return {
-        "w_error": min(proof.error, apart * (1 + (form.rows.d + 4) * EPS) + witness.error),
+        "w_error": min(proof.error, apart + witness.error),
         "kkt": kkt.residuals(form, x, proof.r, xi, alpha, beta),
         "offset_interval": tuple(ends) if form.has_offset else None,
         "support": np.flatnonzero(task.expand((alpha > 0) & (sides >= 0))),
@@ -128,14 +139,14 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
         "violators": np.flatnonzero(task.expand(sides > 0)),
         "degenerate": _degenerate(task, best),
         "classifier": classifier,
-        "scores": _scores(task, classifier, proof.r),
+        "scores": _scores(task, classifier, proof),
         **_named(task, x, xi, alpha, beta),
     }
 
 
 def _named(task: Task, x: Array, xi: Array, alpha: Array, beta: Array) -> dict[str, Any]:
     program = task.program
-    primal: dict[str, Any] = {"w": x[:-1].copy()}
+    primal: dict[str, Any] = {"w": x[:-1].copy()} if task.data.kernel is None else {}
     blocks = task.expand(alpha).reshape(task.copies, -1)
     dual = dict(zip(program.margin_labels, blocks, strict=True))
     if program.offset:
@@ -145,30 +156,26 @@ def _named(task: Task, x: Array, xi: Array, alpha: Array, beta: Array) -> dict[s
     return {"_primal": primal, "_dual": dual}
 
 
-def _classifier(task: Task, x: Array) -> Classifier:
-    offset = float(x[-1]) - task.form.q * task.program.one_class
-    classes = task.data.classes if task.program.labelled else None
-    classes = np.array([-1, 1]) if classes is None else classes
-    return Classifier(x[:-1].copy(), offset, classes, task.data.columns)
-
-
-def _scores(task: Task, classifier: Classifier, r: Array) -> Array:
+def _scores(task: Task, classifier: Classifier, proof: Proof) -> Array:
     """The decision function on the caller's rows; for a paired program, on x_i and then −x_i."""
-    form, program = task.form, task.program
-    if program.labelled and isinstance(task.data.kept, slice):
-        return form.sign * (1 - r)
-    scores = classifier.scores(task.data.all_rows)
+    form, program, data = task.form, task.program, task.data
+    if program.labelled and isinstance(data.kept, slice):
+        return form.sign * (1 - proof.r)
+    if data.kernel is None:
+        scores = classifier.scores(data.points)
+    else:
+        offsets = np.full((data.all_rows.n, 1), classifier.offset)
+        scores, errors = data.all_rows.accurate_scores(proof.x[:, :-1], offsets)
+        scores[np.abs(scores) <= 8 * (errors + EPS * abs(classifier.offset))] = 0.0
     return np.append(scores, 2 * classifier.offset - scores) if program.paired else scores
 
 
 def _degenerate(task: Task, best: Proof) -> bool:
-    form = task.form
+    form, rows = task.form, task.data.rows
     if task.program.labelled:
         return False
-    rounding = (CENTRED + form.n**0.5 * EPS) * form.rows.extent.magnitude
     if form.q == 0:
-        located = best.error <= CENTRED * form.rows.extent.radius
-        return bool(located and (np.abs(best.x[0, :-1]) <= rounding).all())
+        return best.error <= 1e-6 * rows.extent.radius and rows.vanishes(best.x[0, :-1])
     # In the C programs w = 0 exactly when the rows' mean is, however small a large C makes w.
     weights = task.data.weights[task.data.kept]
-    return bool((np.abs(task.data.rows.combine(weights / weights.sum())) <= rounding).all())
+    return rows.vanishes(rows.combine(weights / weights.sum()))

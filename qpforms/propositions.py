@@ -14,6 +14,7 @@ from qpforms import dispatch
 from qpforms.core import inputs, precise
 from qpforms.core.arrays import EPS, Array
 from qpforms.core.certificate import Proof
+from qpforms.core.kernels.functions import RBF
 from qpforms.core.rows import SCORE_ACCURACY, MatrixRows
 from qpforms.core.task import TABLE, Data, Task
 from qpforms.engine import Settings
@@ -23,48 +24,70 @@ from qpforms.verdicts import ACCURACY, Check, Report, Verdict, decide
 
 
 def check_proposition_1(
-    X: Any, nu: float, *, C: float | None = None, weights: Any = None, solver: str = "auto"
+    X: Any,
+    nu: float,
+    *,
+    C: float | None = None,
+    weights: Any = None,
+    kernel: Any = None,
+    solver: str = "auto",
 ) -> Check:
     """Test that (1), and (2) at C = 1/(νnρ), give one classifier.
 
     A given C replaces the derived one, and is compared at the optimal ρ nearest 1/(νnC).
     """
     C = None if C is None else inputs.read_cost(C)
-    return _proposition_1(_Bench.of(X, weights, solver), inputs.read_nu(nu), C)
+    return _proposition_1(_Bench.of(X, weights, kernel, solver), inputs.read_nu(nu), C)
 
 
-def check_proposition_2(X: Any, C: float, *, weights: Any = None, solver: str = "auto") -> Check:
+def check_proposition_2(
+    X: Any, C: float, *, weights: Any = None, kernel: Any = None, solver: str = "auto"
+) -> Check:
     """Test that if (w, b) solves (4) then so does (w, 0), at a b ≠ 0 whenever one is optimal.
 
     >>> check = check_proposition_2([1, 5, 8], C=1 / 8)
     >>> check.verdict, check.b, check.cases.tolist()
     ('holds', 0.25, ['II', 'IIIa', 'I'])
     """
-    return _proposition_2(_Bench.of(X, weights, solver), inputs.read_cost(C))
+    return _proposition_2(_Bench.of(X, weights, kernel, solver), inputs.read_cost(C))
 
 
 def check_proposition_3(
-    X: Any, C: float, *, paired_C: float | None = None, weights: Any = None, solver: str = "auto"
+    X: Any,
+    C: float,
+    *,
+    paired_C: float | None = None,
+    weights: Any = None,
+    kernel: Any = None,
+    solver: str = "auto",
 ) -> Check:
     """Test that (2) at C and (7) at C/2, or at a given `paired_C`, have one w."""
     C = inputs.read_cost(C)
     paired_C = C / 2 if paired_C is None else inputs.read_cost(paired_C, "paired_C")
-    return _proposition_3(_Bench.of(X, weights, solver), C, paired_C)
+    return _proposition_3(_Bench.of(X, weights, kernel, solver), C, paired_C)
 
 
 def check_propositions(
-    X: Any, *, nu: float = 0.5, C: float = 1.0, weights: Any = None, solver: str = "auto"
+    X: Any,
+    *,
+    nu: float = 0.5,
+    C: float = 1.0,
+    weights: Any = None,
+    kernel: Any = None,
+    solver: str = "auto",
 ) -> Report:
     """Test Proposition 1 at ν, and Propositions 2 and 3 at C."""
-    bench, nu, C = _Bench.of(X, weights, solver), inputs.read_nu(nu), inputs.read_cost(C)
+    bench, nu, C = _Bench.of(X, weights, kernel, solver), inputs.read_nu(nu), inputs.read_cost(C)
     return Report(
         (_proposition_1(bench, nu, None), _proposition_2(bench, C), _proposition_3(bench, C, C / 2))
     )
 
 
-def check_separable(X: Any, *, weights: Any = None, solver: str = "auto") -> Check:
+def check_separable(
+    X: Any, *, weights: Any = None, kernel: Any = None, solver: str = "auto"
+) -> Check:
     """Test that the one-class SVM without slack is the hard margin on the paired data."""
-    name, bench = "Separable case", _Bench.of(X, weights, solver)
+    name, bench = "Separable case", _Bench.of(X, weights, kernel, solver)
     one_class = bench.solve("one_class_nu", 0.0)
     paired = replace(bench, data=bench.data.paired()).solve("hard_margin", np.inf)
     solutions = (one_class.solution, paired.solution)
@@ -80,19 +103,20 @@ def check_separable(X: Any, *, weights: Any = None, solver: str = "auto") -> Che
     return check
 
 
-def nu_threshold(X: Any, *, weights: Any = None) -> float:
+def nu_threshold(X: Any, *, weights: Any = None, kernel: Any = None) -> float:
     """The ν₀ up to which (1) has w = 0: 0 for separable data, and 1 for centred data.
 
     >>> round(nu_threshold([-1, 1, 2]), 12)
     0.666666666667
     """
-    data = Data.read(X, None, weights, labelled=False, copy=False)
+    data = Data.read(X, None, weights, labelled=False, kernel=kernel, copy=False)
+    if isinstance(kernel, RBF):  # positive kernel values keep the origin out of the hull
+        return 0.0
     # ν₀ is the least mean slack in (2), which a large C attains. It ignores the columns' units.
-    _, exponents = np.frexp(data.rows.extent.magnitude)
-    rows = MatrixRows(data.rows.X @ scipy.sparse.diags_array(np.ldexp(1.0, -exponents)))
-    rows, _ = inputs.read_rows(rows.X, copy=False)
-    s = data.weights[data.kept]
-    side = _Bench(Data(rows, s), Settings()).solve("one_class_c", 1e20 / s.sum())
+    features, s = data.features, data.weights[data.kept]
+    _, exponents = np.frexp(MatrixRows(features).extent.magnitude)
+    scaled = features @ scipy.sparse.diags_array(np.ldexp(1.0, -exponents))
+    side = _Bench.of(scaled, s, None, "auto").solve("one_class_c", 1e20 / s.sum())
     warn_unless_certified(side.solution)
     return 1.0 if side.solution.degenerate else min(float(s @ side.solution.xi / s.sum()), 1.0)
 
@@ -131,8 +155,8 @@ class _Bench:
     settings: Settings
 
     @classmethod
-    def of(cls, X: Any, weights: Any, solver: str) -> "_Bench":
-        return cls(Data.read(X, None, weights, labelled=False), Settings(solver))
+    def of(cls, X: Any, weights: Any, kernel: Any, solver: str) -> "_Bench":
+        return cls(Data.read(X, None, weights, labelled=False, kernel=kernel), Settings(solver))
 
     def solve(self, program: str, value: float) -> _Side:
         outcome = dispatch.run(Task(TABLE[program], self.data, value), self.settings)
@@ -239,7 +263,7 @@ def _compare(
     w_first, w_second = first.x[:-1] / divisor, second.x[:-1]
     distance, size = rows.norm(w_first - w_second), rows.norm(w_second)
     bound = first.w_error / divisor + second.w_error + rho_error / divisor * (size + second.w_error)
-    bound += (rows.d + 4) * EPS * distance + 2 * EPS * size
+    bound += rows.norm_error(w_first - w_second) + 2 * EPS * rows.unsigned_norm(w_first)
     radius = rows.extent.radius
     reach = task.value * float(task.data.weights.sum()) * radius
     scale = max(size, min(1 / radius, reach)) if radius else 1.0

@@ -15,6 +15,7 @@ from qpforms.core.arrays import Array, Index, frozen
 from qpforms.core.kkt import UNKNOWN, Residuals
 from qpforms.core.task import Data, Program
 from qpforms.errors import NoClassifier, NotSeparable
+from qpforms.solvers.steps import Steps
 
 if TYPE_CHECKING:
     import pandas
@@ -60,6 +61,7 @@ class Solution:
     data: Data | None = None
     scores: Array | None = None  # the decision function on the program's own rows
     classifier: Classifier | None = None
+    steps: Steps | None = None  # with solver_options={"record": True}
 
     _primal: dict[str, Any] = field(default_factory=dict)
     _dual: dict[str, Any] = field(default_factory=dict)

@@ -31,3 +31,12 @@ def ratio(size: Any, scale: Any) -> float:
 def length(vector: Array) -> float:
     """The Euclidean norm, without the call overhead of numpy.linalg."""
     return float(vector @ vector) ** 0.5
+
+
+def dense(X: Any) -> Any:
+    return X.toarray() if hasattr(X, "toarray") else X
+
+
+def squared_lengths(X: Any) -> Any:
+    """|x_i|² for each row of a dense or sparse matrix."""
+    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=1)

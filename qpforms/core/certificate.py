@@ -47,7 +47,7 @@ class Proof:
     @cached_property
     def dual_objective(self) -> float:
         form = self.form
-        v = form.kappa * form.rows.norm(self.dual.moment[0, :-1])
+        v = form.rows.norm(form.kappa * self.dual.moment[0, :-1])
         return form.q * form.kappa * float(self.dual.gamma[0].sum()) - v**2 / 2
 
     def relative_gap(self, tol: float) -> float:
@@ -93,17 +93,19 @@ class Overlap:
 
 def prove(form: Form, x: Array, dual: Dual) -> Proof:
     """Bound the gap and the error of a pair x by weak duality, as a sum of non-negative terms."""
-    r, r_error = form.accurate_shortfalls(x)
+    r, errors = form.accurate_shortfalls(x)
+    r_error = float(np.max(errors))
     radius = form.rows.extent.radius
     w_norm = form.rows.norm(x[0, :-1])
 
     # Remove the shortfalls by scaling x up or lowering ρ. That is a must without slack, and with
     # a large C it is cheaper than paying for shortfalls that are only rounding.
-    worst = max(float(r.max()) * (1 + SCORE_ACCURACY) + r_error, 0.0)
+    highest = r + errors
+    worst = max(float(highest.max()) * (1 + 4 * SCORE_ACCURACY), 0.0)
     gamma, total = dual.gamma, form.kappa * float(dual.gamma[0].sum())
     feasible_r, moved, inside, extra = r, 0.0, 0.0, 0.0
     if form.has_slack and worst > EPS * (form.q or abs(x[0, -1])):
-        inside = room(form, gamma) @ np.maximum(r + r_error, 0.0)
+        inside = room(form, gamma) @ np.maximum(highest, 0.0)
     elif form.q * worst >= 1:
         return Proof(form, x, dual, r, r_error, np.inf, np.inf)
     else:
@@ -111,12 +113,13 @@ def prove(form: Form, x: Array, dual: Dual) -> Proof:
         moved = form.q * w_norm * worst / (1 - form.q * worst)
         extra = moved * (w_norm + moved / 2) + form.delta * worst
         if form.has_slack:
-            extra = 1.001 * form.kappa * float(form.caps @ np.maximum(r + r_error, 0.0))
-    slackness = form.kappa * float(inside + gamma[0] @ np.maximum(r_error - feasible_r, 0.0))
+            extra = 1.001 * form.kappa * float(form.caps @ np.maximum(highest, 0.0))
+    slackness = form.kappa * float(inside + gamma[0] @ np.maximum(errors - feasible_r, 0.0))
 
     residual = form.stationarity(x, dual.moment)
     rounding = precise.error_factor(2 * form.n + 8) * total
-    mismatch = form.rows.norm(residual[:-1]) + moved + 8 * EPS**2 * w_norm + rounding * radius
+    mismatch = form.rows.norm(residual[:-1]) + form.rows.norm_error(residual[:-1]) + moved
+    mismatch += 8 * EPS**2 * w_norm + (rounding + form.rows.entry_error * total) * radius
     imbalance = abs(float(residual[-1])) + 8 * EPS**2 * form.delta + rounding
     imbalance *= form.has_offset
 

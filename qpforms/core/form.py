@@ -8,6 +8,7 @@ themselves and no rounding comes between the caller's program and the one that i
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class Form:
     def margins(self, x: Array) -> Array:
         return self.sign * self.rows.scores(x[:-1]) + self.a * x[-1]
 
-    def accurate_shortfalls(self, x: Array) -> tuple[Array, float]:
+    def accurate_shortfalls(self, x: Array) -> tuple[Array, Any]:
         """The shortfalls at a pair x, with the error of `Rows.accurate_scores`."""
         scores, error = self.rows.accurate_scores(
             x[:, :-1], self._offset_signs * (self.q, x[0, -1], x[1, -1])

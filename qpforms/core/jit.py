@@ -18,3 +18,8 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 def jit_reordered(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `jit`, but sums may be reordered so that they vectorise."""
     return jit(function, fastmath={"reassoc", "contract"})
+
+
+def jit_finite(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `jit`, for loops that meet no NaN, so that their minima and maxima vectorise."""
+    return jit(function, fastmath={"nnan", "nsz", "contract"})

@@ -34,6 +34,14 @@ def weighted_sum(X: Matrix, coef: Array, index: Index | None = None) -> Array:
     return total[:2]
 
 
+def scatter(values: Array, index: Index, size: int) -> Array:
+    """The sums of the values that share an index, as a pair."""
+    total = np.zeros((3, size))
+    one_row = frozen(values), frozen(index), frozen(np.array([0, len(index)]))
+    _add_rows(*one_row, np.zeros(1, dtype=np.intp), np.ones(1), total)
+    return total[:2]
+
+
 def add(pair: Array, step: Array) -> Array:
     """pair + step, as a pair."""
     return weighted_sum(np.array([pair[0], pair[1], step]), np.ones(3))

@@ -27,8 +27,8 @@ def to_floats(proof: Proof) -> Array:
     if len(tight):
         margin_rows = form.take(tight)
         for _ in range(8):
-            r, r_error = margin_rows.accurate_shortfalls(precise.as_pair(rounded))
-            short = float(r.max()) + r_error
+            r, errors = margin_rows.accurate_shortfalls(precise.as_pair(rounded))
+            short = float((r + errors).max())
             if not EPS**2 * scale < short < 1e-7 * scale:
                 break
             push = max(2 * push + short, EPS * (form.q or abs(x[0, -1])))
@@ -39,8 +39,8 @@ def to_floats(proof: Proof) -> Array:
 def _noise(proof: Proof, x: Array) -> Mask:
     """Entries that the proof cannot tell from zero, and that no score depends on."""
     form, w = proof.form, np.abs(x[:-1])
-    if form.q == 0 and form.rows.norm(x[:-1]) <= proof.error:
-        return np.full(len(x), bool(np.isfinite(proof.error)))
+    if form.q == 0 and form.rows.norm(x[:-1]) <= proof.error <= 1e-6 * form.rows.extent.radius:
+        return np.full(len(x), True)
     unfelt = w * form.rows.extent.magnitude <= 1e-20 * (form.q or abs(x[-1]))
     return np.append(unfelt & (w <= proof.error), abs(x[-1]) <= 4 * EPS * form.q)
 

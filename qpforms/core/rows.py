@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import scipy.sparse
+from scipy.linalg import lapack
 
 from qpforms.core import precise
-from qpforms.core.arrays import EPS, Array, Index, Matrix, frozen, length
+from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, frozen, length, squared_lengths
 from qpforms.core.jit import jit_reordered
 
 # Scores from `Rows.accurate_scores` have this relative error, beside their absolute one.
@@ -41,14 +44,16 @@ class Rows(ABC):
     n: int
     d: int
     extent: Extent
+    explicit = True  # whether vectors are coordinates, and not coefficients of the rows
+    entry_error = 0.0  # relative; not zero where the rows themselves had to be rounded
 
     @abstractmethod
     def scores(self, w: Array) -> Array:
         """<w, x_i> for every row."""
 
     @abstractmethod
-    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, float]:
-        """<w, x_i> + Σ_k offsets[i, k] for a pair w, and a bound on their absolute error."""
+    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Any]:
+        """<w, x_i> + Σ_k offsets[i, k] for a pair w, and their absolute error: one bound, or n."""
 
     @abstractmethod
     def combine(self, coef: Array) -> Array:
@@ -59,19 +64,45 @@ class Rows(ABC):
         """Σ coef[k]·x_index[k], as a pair."""
 
     @abstractmethod
-    def take(self, index: Index) -> "Rows":
-        """Some of the rows, in the same space and with the same extent."""
+    def take(self, index: Index, resurvey: bool = False) -> "Rows":
+        """Some of the rows, in the same space and, unless resurveyed, with the same extent."""
 
     @abstractmethod
+    def gram(self, index: Index, signs: Array, out: Array) -> None:
+        """Fill the top left of `out` with the inner products among some rows times their signs."""
+
+    def factor(self, index: Index) -> Array:
+        """F with FFᵀ equal to the Gram matrix of some rows, with as few columns as may be."""
+        gram = np.empty((len(index), len(index)))
+        self.gram(index, np.ones(len(index)), gram)
+        lower, order, rank, _ = lapack.dpstrf(gram.T, lower=True, overwrite_a=True)
+        return np.tril(lower[:, :rank])[np.argsort(order)]
+
     def block(self, index: Index) -> tuple[Array, Index]:
         """A dense copy of some rows, and the columns that it covers; the others are zero."""
+        raise TypeError("these rows have no explicit coordinates")
 
-    @abstractmethod
-    def gram(self, index: Index) -> Array:
-        """The inner products among some rows."""
+    def mirrored(self) -> "Rows":
+        """The rows, and then their negatives."""
+        raise TypeError("these rows cannot be mirrored")
+
+    def fresh(self) -> "Rows":
+        """The same rows with nothing cached, for another solve or for keeping."""
+        return self
 
     def norm(self, w: Array) -> float:
         return length(w)
+
+    def norm_error(self, w: Array) -> float:
+        return (self.d + 4) * EPS * length(w)
+
+    def unsigned_norm(self, w: Array) -> float:
+        """The most that |w| could be with its entries' signs changed: the scale of its rounding."""
+        return length(w)
+
+    def vanishes(self, w: Array) -> bool:
+        """Whether an average w of the rows is zero, to within their rounding."""
+        return bool((np.abs(w) <= (1e-12 + self.n**0.5 * EPS) * self.extent.magnitude).all())
 
 
 class MatrixRows(Rows):
@@ -85,12 +116,15 @@ class MatrixRows(Rows):
     def scores(self, w: Array) -> Array:
         return self.X @ w
 
-    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, float]:
+    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Any]:
         size = float(self.extent.magnitude @ np.abs(w[0])) + 3 * float(np.abs(offsets).max())
         scores = self.X @ w[0] + offsets @ np.ones(offsets.shape[1])
         cancelled = np.flatnonzero(np.abs(scores) < (self.d + 5) * EPS / SCORE_ACCURACY * size)
         scores[cancelled] = precise.dot_rows(self.X, cancelled, w, offsets[cancelled])
-        return scores, precise.error_factor(2 * self.d + 3) * size
+        error = precise.error_factor(2 * self.d + 3) * size
+        if self.entry_error:
+            error += self.entry_error * (abs(self.X) @ np.abs(w[0]))
+        return scores, error
 
     def combine(self, coef: Array) -> Array:
         return coef @ self.X
@@ -98,8 +132,8 @@ class MatrixRows(Rows):
     def precise_combine(self, coef: Array, index: Index) -> Array:
         return precise.weighted_sum(self.X, coef, index)
 
-    def take(self, index: Index) -> "MatrixRows":
-        return MatrixRows(self.X[index], self.extent)
+    def take(self, index: Index, resurvey: bool = False) -> "MatrixRows":
+        return MatrixRows(self.X[index], None if resurvey else self.extent)
 
     def block(self, index: Index) -> tuple[Array, Index]:
         if isinstance(self.X, np.ndarray):
@@ -108,10 +142,13 @@ class MatrixRows(Rows):
         columns = np.unique(rows.indices).astype(np.intp)
         return rows[:, columns].toarray(), columns
 
-    def gram(self, index: Index) -> Array:
+    def gram(self, index: Index, signs: Array, out: Array) -> None:
         rows = self.X[index]
-        products = rows @ rows.T
-        return products if isinstance(products, np.ndarray) else products.toarray()
+        out[: len(index), : len(index)] = dense(rows @ rows.T) * signs * signs[:, None]
+
+    def mirrored(self) -> "MatrixRows":
+        stack: Any = np.vstack if isinstance(self.X, np.ndarray) else scipy.sparse.vstack
+        return MatrixRows(stack([self.X, -self.X]))
 
 
 class Twice(Rows):
@@ -120,14 +157,16 @@ class Twice(Rows):
     def __init__(self, once: Rows) -> None:
         self.once = once
         self.n, self.d, self.extent = 2 * once.n, once.d, once.extent
+        self.explicit, self.entry_error = once.explicit, once.entry_error
 
     def scores(self, w: Array) -> Array:
         return np.tile(self.once.scores(w), 2)
 
-    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, float]:
+    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Any]:
         first, first_error = self.once.accurate_scores(w, offsets[: self.once.n])
         second, second_error = self.once.accurate_scores(w, offsets[self.once.n :])
-        return np.concatenate([first, second]), max(first_error, second_error)
+        join = np.append if np.ndim(first_error) else max
+        return np.concatenate([first, second]), join(first_error, second_error)
 
     def combine(self, coef: Array) -> Array:
         return self.once.combine(coef[: self.once.n] + coef[self.once.n :])
@@ -135,17 +174,23 @@ class Twice(Rows):
     def precise_combine(self, coef: Array, index: Index) -> Array:
         return self.once.precise_combine(coef, index % self.once.n)
 
-    def take(self, index: Index) -> Rows:
-        return self.once.take(index % self.once.n)
+    def take(self, index: Index, resurvey: bool = False) -> Rows:
+        return self.once.take(index % self.once.n, resurvey)
 
     def block(self, index: Index) -> tuple[Array, Index]:
         return self.once.block(index % self.once.n)
 
-    def gram(self, index: Index) -> Array:
-        return self.once.gram(index % self.once.n)
+    def gram(self, index: Index, signs: Array, out: Array) -> None:
+        self.once.gram(index % self.once.n, signs, out)
 
     def norm(self, w: Array) -> float:
         return self.once.norm(w)
+
+    def norm_error(self, w: Array) -> float:
+        return self.once.norm_error(w)
+
+    def unsigned_norm(self, w: Array) -> float:
+        return self.once.unsigned_norm(w)
 
 
 def _survey(X: Matrix) -> Extent:
@@ -157,7 +202,7 @@ def _survey(X: Matrix) -> Extent:
         with np.errstate(over="ignore", invalid="ignore"):
             np.minimum.at(low, X.indices, X.data)
             np.maximum.at(high, X.indices, X.data)
-            largest_square = X.power(2).sum(axis=1).max()
+            largest_square = squared_lengths(X).max()
     return Extent(low, high, float(largest_square) ** 0.5 * (1 + X.shape[1] * EPS))
 
 

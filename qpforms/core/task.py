@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
-from qpforms.core import inputs, precise
-from qpforms.core.arrays import Array, Index, Matrix, frozen
+from qpforms.core import precise
+from qpforms.core.arrays import Array
+from qpforms.core.data import Data
 from qpforms.core.form import Form
-from qpforms.core.rows import MatrixRows, Rows, Twice
+from qpforms.core.rows import Rows, Twice
 from qpforms.errors import InputError
 
 
@@ -60,55 +60,6 @@ def find_program(name: Any) -> Program:
             return program
     known = ", ".join(f"{program.name} ({program.equations[0]})" for program in TABLE.values())
     raise InputError(f"Unknown program {name!r}. The programs are {known}.")
-
-
-@dataclass(frozen=True, eq=False)
-class Data:
-    """The caller's rows, validated. All arrays have the caller's length."""
-
-    all_rows: MatrixRows
-    weights: Array
-    signs: Array | None = None
-    classes: NDArray | None = None
-    columns: inputs.Names = None
-
-    @classmethod
-    def read(
-        cls, X: Any, y: Any = None, weights: Any = None, *, labelled: bool, copy: bool = True
-    ) -> "Data":
-        rows, columns = inputs.read_rows(X, copy=copy)
-        if 0 < rows.extent.magnitude.max() < inputs.SMALLEST:
-            raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
-        weights = inputs.read_weights(weights, rows.n)
-        if not labelled:
-            return cls(rows, weights, columns=columns)
-        signs, classes = inputs.read_labels(y, rows.n)
-        if not (weights @ (signs > 0) and weights @ (signs < 0)):
-            raise InputError("weights are zero on a whole class of y, which leaves one class.")
-        return cls(rows, weights, signs, classes, columns)
-
-    @property
-    def X(self) -> Matrix:
-        X = self.all_rows.X
-        return frozen(X) if isinstance(X, np.ndarray) else X.copy()
-
-    @cached_property
-    def kept(self) -> Index | slice:
-        """The rows of positive weight: the only ones in a program."""
-        return slice(None) if self.weights.all() else np.flatnonzero(self.weights)
-
-    @cached_property
-    def rows(self) -> MatrixRows:
-        if isinstance(self.kept, slice):
-            return self.all_rows
-        return MatrixRows(self.all_rows.X[self.kept])
-
-    def paired(self) -> "Data":
-        """(x_i, +1) for every row, then (−x_i, −1)."""
-        X, classes = self.all_rows.X, np.array([-1, 1])
-        both = np.vstack([X, -X]) if isinstance(X, np.ndarray) else scipy.sparse.vstack([X, -X])
-        signs = np.repeat([1.0, -1.0], self.all_rows.n)
-        return Data(MatrixRows(both), np.tile(self.weights, 2), signs, classes, self.columns)
 
 
 @dataclass(frozen=True, eq=False)

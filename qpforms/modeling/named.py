@@ -46,7 +46,7 @@ class Units:
 
     @classmethod
     def natural(cls, task: Task) -> "Units":
-        form, X = task.form, task.data.rows.X
+        form, X = task.form, task.data.features
         extent, centre = form.rows.extent, np.zeros(form.rows.d)
         size = extent.magnitude.max()
         if task.program.labelled and isinstance(X, np.ndarray):
@@ -58,7 +58,7 @@ class Units:
 
     def arguments(self, task: Task) -> dict[str, Any]:
         data, program = task.data, task.program
-        X = data.rows.X - self.centre if self.centre.any() else data.rows.X
+        X = data.features - self.centre if self.centre.any() else data.features
         arguments = {"X": X / self.length, "weights": data.weights[data.kept]}
         if program.labelled:
             arguments["y"] = task.form.sign

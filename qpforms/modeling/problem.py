@@ -33,7 +33,9 @@ class Statement:
     parameter: Any
 
     @classmethod
-    def read(cls, name: str, X: Any, y: Any, parameter: Any, weights: Any) -> "Statement":
+    def read(
+        cls, name: str, X: Any, y: Any, parameter: Any, weights: Any, kernel: Any
+    ) -> "Statement":
         program = TABLE[name]
         if isinstance(parameter, cp.Parameter):
             if parameter.shape:
@@ -42,12 +44,14 @@ class Statement:
                 _value(program, parameter)
         else:
             parameter = _value(program, parameter)
-        return cls(program, Data.read(X, y, weights, labelled=program.labelled), parameter)
+        return cls(
+            program, Data.read(X, y, weights, labelled=program.labelled, kernel=kernel), parameter
+        )
 
     @property
     def X(self) -> cp.Expression:
         """The rows of positive weight."""
-        return cp.Constant(self.data.rows.X)
+        return cp.Constant(self.data.features)
 
     @property
     def y(self) -> Array:
@@ -65,7 +69,7 @@ class Statement:
 
     def task(self) -> Task:
         """The program at its Parameter's present value."""
-        return Task(self.program, self.data, _value(self.program, self.parameter))
+        return Task(self.program, self.data.fresh(), _value(self.program, self.parameter))
 
 
 def _value(program: Program, parameter: Any) -> float:
@@ -110,11 +114,20 @@ class Problem(cp.Problem):
             dual["margin"] = np.array(solution.infeasibility[kept])
         if solution.xi is not None:
             primal["xi"], dual["slack"] = task.contract(solution.xi), task.contract(solution.beta)
+        if task.data.kernel is not None and solution.infeasibility is None:
+            primal["w"] = self._coordinates(task, solution)
         variables = self.var_dict
         values = {variables[name].id: np.array(value) for name, value in primal.items()}
         duals = {constraint.id: dual[str(constraint.label)] for constraint in self.constraints}
         status = CVXPY_STATUS[solution.status]
         self.unpack(CvxpySolution(status, solution.objective, values, duals, {}))
+
+    def _coordinates(self, task: Task, solution: Solution) -> Array:
+        """A kernel solution's w in the Problem's factor F."""
+        if task.data.rows.explicit and solution.classifier is not None:
+            return solution.classifier.w
+        signed = task.form.sign * task.contract(solution.alpha)
+        return signed.reshape(task.copies, -1).sum(axis=0) @ self.statement.data.features
 
     def _margins(self, solution: Solution) -> list[str]:
         return [label for label in self.statement.program.margin_labels if label in solution.dual]

@@ -3,6 +3,7 @@
 X is an array, a sparse matrix or a dataframe, and y has two labels, of which the larger is +1.
 C and nu may be cvxpy Parameters. A weight s_i counts a row s_i times, so Σ s_i ξ_i stands for the
 papers' Σ ξ_i, and Σ s_i for their n. The multipliers of `margin` are α, and those of `slack` β.
+With a kernel, the rows of a factor F of the Gram matrix K = FFᵀ take the place of X.
 """
 
 import inspect
@@ -19,7 +20,7 @@ from qpforms.errors import InputError
 from qpforms.modeling.problem import Problem, Statement
 
 
-def one_class_nu(X: Any, nu: Any, *, weights: Any = None) -> Problem:
+def one_class_nu(X: Any, nu: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (1), with classifier sign(<w, x> − ρ). ν bounds the share of rows that it flags.
 
     ρ is left free: the printed ρ > 0 changes no optimum, and has none when w = 0.
@@ -29,7 +30,7 @@ def one_class_nu(X: Any, nu: Any, *, weights: Any = None) -> Problem:
     >>> float(problem.solve())
     -1.125
     """
-    given = Statement.read("one_class_nu", X, None, nu, weights)
+    given = Statement.read("one_class_nu", X, None, nu, weights, kernel)
     X, s, nu = given.X, given.s, given.parameter
     w, rho, xi = cp.Variable(X.shape[1], "w"), cp.Variable(name="rho"), cp.Variable(len(s), "xi")
 
@@ -42,9 +43,9 @@ def one_class_nu(X: Any, nu: Any, *, weights: Any = None) -> Problem:
     )
 
 
-def one_class_c(X: Any, C: Any, *, weights: Any = None) -> Problem:
+def one_class_c(X: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (2), with classifier sign(<w, x> − 1)."""
-    given = Statement.read("one_class_c", X, None, C, weights)
+    given = Statement.read("one_class_c", X, None, C, weights, kernel)
     X, s, C = given.X, given.s, given.parameter
     w, xi = cp.Variable(X.shape[1], "w"), cp.Variable(len(s), "xi")
 
@@ -55,14 +56,14 @@ def one_class_c(X: Any, C: Any, *, weights: Any = None) -> Problem:
     )
 
 
-def soft_margin(X: Any, y: Any, C: Any, *, weights: Any = None) -> Problem:
+def soft_margin(X: Any, y: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (3), the lecture's 31.7, with classifier sign(<w, x> + b).
 
     >>> problem = soft_margin([0, 1, 3, 4], ["no", "no", "yes", "yes"], C=1)
     >>> float(problem.solve()), problem.constraints[0].dual_value
     (0.5, array([0. , 0.5, 0.5, 0. ]))
     """
-    given = Statement.read("soft_margin", X, y, C, weights)
+    given = Statement.read("soft_margin", X, y, C, weights, kernel)
     X, y, s, C = given.X, given.y, given.s, given.parameter
     w, b, xi = cp.Variable(X.shape[1], "w"), cp.Variable(name="b"), cp.Variable(len(s), "xi")
 
@@ -73,9 +74,9 @@ def soft_margin(X: Any, y: Any, C: Any, *, weights: Any = None) -> Problem:
     )
 
 
-def hard_margin(X: Any, y: Any, *, weights: Any = None) -> Problem:
+def hard_margin(X: Any, y: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """The lecture's 31.11 subject to 31.4. It is infeasible unless the classes are separable."""
-    given = Statement.read("hard_margin", X, y, None, weights)
+    given = Statement.read("hard_margin", X, y, None, weights, kernel)
     X, y = given.X, given.y
     w, b = cp.Variable(X.shape[1], "w"), cp.Variable(name="b")
 
@@ -86,9 +87,9 @@ def hard_margin(X: Any, y: Any, *, weights: Any = None) -> Problem:
     )
 
 
-def paired(X: Any, C: Any, *, weights: Any = None) -> Problem:
+def paired(X: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (4) subject to (5) and (6): program (3) on the data (x_i, +1), (−x_i, −1)."""
-    given = Statement.read("paired", X, None, C, weights)
+    given = Statement.read("paired", X, None, C, weights, kernel)
     X, s, C, n = given.X, given.s, given.parameter, len(given.s)
     w, b, xi = cp.Variable(X.shape[1], "w"), cp.Variable(name="b"), cp.Variable(2 * n, "xi")
 
@@ -103,9 +104,9 @@ def paired(X: Any, C: Any, *, weights: Any = None) -> Problem:
     )
 
 
-def paired_no_offset(X: Any, C: Any, *, weights: Any = None) -> Problem:
+def paired_no_offset(X: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (7): the paired SVM with b = 0."""
-    given = Statement.read("paired_no_offset", X, None, C, weights)
+    given = Statement.read("paired_no_offset", X, None, C, weights, kernel)
     X, s, C, n = given.X, given.s, given.parameter, len(given.s)
     w, xi = cp.Variable(X.shape[1], "w"), cp.Variable(2 * n, "xi")
 
@@ -155,4 +156,4 @@ def pair(X: Any) -> tuple[Matrix, NDArray]:
     """
     data = Data.read(X, labelled=False, copy=False).paired()
     assert data.signs is not None
-    return data.all_rows.X, data.signs.astype(int)
+    return data.points.X, data.signs.astype(int)

@@ -6,7 +6,6 @@ Eliminating ξ and γ leaves one square system per iteration, of side min(n, d) 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from qpforms.core import precise
 from qpforms.core.arrays import Array, length
@@ -38,7 +37,7 @@ def solve(form: Form, start: Array, tol: float, clock: Clock) -> Estimate:
 
     # Few rows in many dimensions: w moves only within their span, so use a factor of ZZᵀ.
     x = np.append(form.kappa * form.fixed[0, :-1], start[-1])
-    A = _gram_factor(form.rows.gram(everything)) * form.sign[:, None]
+    A = form.rows.factor(everything) * form.sign[:, None]
     curvature, slope = np.full(A.shape[1], 1 / form.kappa), np.zeros(A.shape[1])
     if form.has_offset:
         A = np.column_stack([A, form.a])
@@ -46,11 +45,6 @@ def solve(form: Form, start: Array, tol: float, clock: Clock) -> Estimate:
     y, gamma = _iterate(form, A, np.diag(curvature), slope, form.shortfalls(x), x, tol, clock)
     offset = start[-1] + y[-1] if form.has_offset else 0.0
     return Estimate(np.append(form.kappa * form.moment(gamma)[:-1], offset), gamma)
-
-
-def _gram_factor(gram: Array) -> Array:
-    factor, order, rank, _ = lapack.dpstrf(gram, lower=True)
-    return np.tril(factor[:, :rank])[np.argsort(order)]
 
 
 def _iterate(

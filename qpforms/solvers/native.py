@@ -14,14 +14,14 @@ from qpforms.solvers.interior import Estimate
 from qpforms.solvers.smoothing import nearest, origin
 
 
-def solve(form: Form, clock: Clock) -> Proof | Overlap:
+def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overlap:
     if form.q == 0 and form.has_slack and -form.fixed[0, -1] >= form.caps.sum() * (1 - 4 * EPS):
         # ν = 1 leaves the multipliers no interior: they are all at their caps.
         x = np.append(form.kappa * form.moment(form.caps)[:-1], 0.0)
         highest = np.array([np.argmax(form.margins(x))])
-        return _finish(form, Estimate(x, form.caps), highest, clock)
+        return finish(form, Estimate(x, form.caps), highest, clock)
     found = _solve_near_margin(form, clock)
-    return found if isinstance(found, Overlap) else _finish(form, *found, clock)
+    return found if isinstance(found, Overlap) else finish(form, *found, clock)
 
 
 def _solve_near_margin(form: Form, clock: Clock) -> tuple[Estimate, Index] | Overlap:
@@ -42,7 +42,7 @@ def _solve_near_margin(form: Form, clock: Clock) -> tuple[Estimate, Index] | Ove
 
     while True:
         part = form.restrict(working, precise.as_pair(gamma))
-        estimate = interior.solve(_with_finite_caps(part), x, 1e-9, clock)
+        estimate = interior.solve(with_finite_caps(part), x, 1e-9, clock)
         if not form.has_slack and form.q and part.shortfalls(estimate.x).max() > 1e-3:
             from qpforms.solvers import farkas  # slow to import, and seldom needed
 
@@ -83,7 +83,7 @@ def _balanced(form: Form, gamma: Array) -> Array:
     return gamma
 
 
-def _with_finite_caps(form: Form) -> Form:
+def with_finite_caps(form: Form) -> Form:
     """The form with caps that the interior-point method can start from, and should not meet."""
     if form.q == 0:  # no multiplier can exceed their fixed sum
         return replace(form, caps=np.minimum(form.caps, max(-2 * form.fixed[0, -1], EPS**2)))
@@ -93,7 +93,7 @@ def _with_finite_caps(form: Form) -> Form:
     return replace(form, caps=np.full(form.n, 1e12 / finest**2))
 
 
-def _finish(form: Form, estimate: Estimate, working: Index, clock: Clock) -> Proof:
+def finish(form: Form, estimate: Estimate, working: Index, clock: Clock) -> Proof:
     """Run the active-set method on the working set, and widen that until the proof covers all."""
     point = Point.of(estimate.x, estimate.gamma)
     while True:

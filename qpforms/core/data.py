@@ -1,0 +1,96 @@
+"""The caller's rows, labels, weights and kernel, validated."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpforms.core import inputs
+from qpforms.core.arrays import Array, Index, Matrix, frozen
+from qpforms.core.kernels.embedding import embed
+from qpforms.core.kernels.matrix import Budget
+from qpforms.core.rows import MatrixRows, Rows
+from qpforms.errors import InputError
+
+MAX_FACTORED_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """All arrays have the caller's length."""
+
+    points: MatrixRows
+    all_rows: Rows  # the points, in the kernel's feature space if there is one
+    weights: Array
+    signs: Array | None = None
+    classes: NDArray | None = None
+    columns: inputs.Names = None
+    kernel: Any = None
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        y: Any = None,
+        weights: Any = None,
+        *,
+        labelled: bool,
+        kernel: Any = None,
+        budget: Budget | None = None,
+        copy: bool = True,
+    ) -> "Data":
+        points, columns = inputs.read_rows(X, copy=copy)
+        weights, signs, classes = inputs.read_weights(weights, points.n), None, None
+        if labelled:
+            signs, classes = inputs.read_labels(y, points.n)
+            if not (weights @ (signs > 0) and weights @ (signs < 0)):
+                raise InputError("weights are zero on a whole class of y, which leaves one class.")
+        rows = embed(points, kernel, budget or Budget())
+        if points.extent.magnitude.any() and 0 < rows.extent.magnitude.max() < inputs.SMALLEST:
+            raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
+        return cls(points, rows, weights, signs, classes, columns, kernel)
+
+    @property
+    def X(self) -> Matrix:
+        X = self.points.X
+        return frozen(X) if isinstance(X, np.ndarray) else X.copy()
+
+    @cached_property
+    def kept(self) -> Index | slice:
+        """The rows of positive weight: the only ones in a program."""
+        return slice(None) if self.weights.all() else np.flatnonzero(self.weights)
+
+    @cached_property
+    def rows(self) -> Rows:
+        kept = self.kept
+        return self.all_rows if isinstance(kept, slice) else self.all_rows.take(kept, resurvey=True)
+
+    @cached_property
+    def features(self) -> Matrix:
+        """The kept rows as a matrix: with a kernel, a factor F of K = FFᵀ."""
+        rows = self.rows
+        if isinstance(rows, MatrixRows):
+            return rows.X
+        if rows.n > MAX_FACTORED_ROWS:
+            raise InputError(
+                f"X has {rows.n:,} rows, but a cvxpy Problem with a kernel holds an n × n matrix "
+                f"and takes at most {MAX_FACTORED_ROWS:,}. Use qpforms.estimators, which need none."
+            )
+        factor = rows.fresh().factor(np.arange(rows.n))
+        return factor if factor.shape[1] else np.zeros((rows.n, 1))
+
+    def fresh(self) -> "Data":
+        """The same data without the kernel cache, which belongs to one solve at a time."""
+        rows = self.all_rows.fresh()
+        return self if rows is self.all_rows else replace(self, all_rows=rows)
+
+    def paired(self) -> "Data":
+        """(x_i, +1) for every row, then (−x_i, −1); with a kernel, −φ(x_i) and not φ(−x_i)."""
+        rows, signs = self.all_rows.mirrored(), np.repeat([1.0, -1.0], self.all_rows.n)
+        points = rows if self.kernel is None and isinstance(rows, MatrixRows) else self.points
+        weights, classes = np.tile(self.weights, 2), np.array([-1, 1])
+        return replace(
+            self, points=points, all_rows=rows, weights=weights, signs=signs, classes=classes
+        )

@@ -1,0 +1,204 @@
+"""Blocks of kernel values against a fixed set of points, in float64, with bounds on their error."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from qpforms.core import inputs, threads
+from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, squared_lengths
+from qpforms.core.kernels import loops
+from qpforms.core.kernels.functions import RBF, Polynomial
+from qpforms.errors import InputError
+
+# A block of this many values stays in the processor's cache between its product and its exp.
+BLOCK_ENTRIES = 2**19
+
+
+class Table(ABC):
+    """k(·, x_j) for the rows x_j of `points`."""
+
+    is_positive = False  # whether no value is negative
+
+    def __init__(self, kernel: Any, points: Matrix) -> None:
+        self.kernel, self.points = kernel, points
+        self.n, self.d = points.shape
+
+    @abstractmethod
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        """Set out[slots[i]] to k(A[i], points)."""
+
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
+        """A bound on Σ_j size_j·|error of k(A[i], x_j)| in arithmetic that rounds by `unit`.
+
+        `absolute_sums` is Σ_j size_j·k(A[i], x_j). Given values are taken as exact.
+        """
+        return np.zeros(A.shape[0])
+
+    def extended(self, A: Matrix) -> NDArray[np.longdouble]:
+        """The values in extended precision, where the platform has it."""
+        return self.values(A).astype(np.longdouble)
+
+    def take(self, index: Index) -> "Table":
+        return type(self)(self.kernel, self.points[index])
+
+    def values(self, A: Matrix) -> Array:
+        out = np.empty((A.shape[0], self.n))
+        for block in self.blocks(len(out)):
+            self.fill(A[block], out, np.arange(block.start, block.stop))
+        return out
+
+    def blocks(self, count: int) -> Iterator[slice]:
+        """Slices of range(count) that are small for the cache, yet tall enough for BLAS."""
+        step = max(BLOCK_ENTRIES // max(self.n, 1), min(self.d, 256, 2**24 // max(self.n, 1)), 4)
+        return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.kernel, self.points)
+
+
+class _InnerProductTable(Table):
+    """A kernel that is a function of inner products, which BLAS or a sparse loop computes."""
+
+    def _shifted(self, A: Matrix) -> Matrix:
+        return A
+
+    def _products(self, A: Matrix) -> Array:
+        """Inner products of shifted rows with the shifted points."""
+        columns = self._columns
+        if isinstance(columns, np.ndarray):
+            return dense(A) @ columns
+        A, out = scipy.sparse.csr_array(A), np.zeros((A.shape[0], self.n))
+        arrays = A.data, A.indices, A.indptr, columns.data, columns.indices, columns.indptr
+        threads.split(
+            lambda part: loops.sparse_products(*arrays, part.start, part.stop, out),
+            len(out),
+            out.size,
+        )
+        return out
+
+    @cached_property
+    def _is_dense(self) -> bool:
+        if isinstance(self.points, np.ndarray):
+            return True
+        # A multiplication in the sparse loop costs about twenty of BLAS's.
+        shares = np.bincount(self.points.indices) / max(self.n, 1)
+        return bool(20 * (shares @ shares) > self.d)
+
+    @cached_property
+    def _columns(self) -> Matrix:
+        points = self._shifted(self.points)
+        return dense(points).T if self._is_dense else scipy.sparse.csr_array(points.T)
+
+
+class RBFTable(_InnerProductTable):
+    kernel: RBF
+    is_positive = True
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        shifted, gamma = self._shifted(A), self.kernel.gamma
+        products, sizes = self._products(shifted), gamma * squared_lengths(shifted)
+        unsure, others = np.empty(len(slots), dtype=np.intp), self._sizes
+
+        def job(part: slice) -> None:
+            loops.gaussian(
+                products[part],
+                2 * gamma,
+                sizes[part],
+                others,
+                (self.d + 6) * EPS,
+                out,
+                slots[part],
+                unsure[part],
+            )
+
+        threads.split(job, len(slots), products.size)
+        # Far from the centre |x|² + |y|² − 2<x, y> cancels, so near neighbours are done directly.
+        for i in np.flatnonzero(unsure).tolist():
+            near = np.flatnonzero(out[slots[i]] < 0)
+            out[slots[i], near] = np.exp(
+                -gamma * _squared_distances(A[i : i + 1], self.points[near])
+            )
+
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
+        # An exponent e is off by (d + 6)·unit·(3·own + 2|e|); Jensen's inequality sums the |e|.
+        own = np.minimum(self.kernel.gamma * squared_lengths(self._shifted(A)), loops.FAR)
+        total = float(size.sum())
+        exponent = np.log(total / (absolute_sums + 1e-30 * total)) if total else 0.0
+        relative = unit * (6 + (self.d + 6) * (3 * own + 2 * np.abs(exponent)))
+        return relative * absolute_sums + 2 * np.exp(-loops.FAR) * total
+
+    def extended(self, A: Matrix) -> NDArray[np.longdouble]:
+        points, wide = self.points.astype(np.longdouble), A.astype(np.longdouble)
+        distances = [_squared_distances(wide[i : i + 1], points) for i in range(A.shape[0])]
+        return np.exp(-self.kernel.gamma * np.array(distances))
+
+    def _shifted(self, A: Matrix) -> Matrix:
+        return dense(A) - self._centre if self._is_dense else A
+
+    @cached_property
+    def _centre(self) -> Array:
+        return self.points.sum(axis=0) / max(self.n, 1)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return self.kernel.gamma * squared_lengths(self._columns.T)
+
+
+class PolynomialTable(_InnerProductTable):
+    kernel: Polynomial
+
+    def norms(self, A: Matrix | None = None) -> Array:
+        squares = squared_lengths(self.points if A is None else A)
+        with np.errstate(over="ignore"):
+            return (self.kernel.gamma * squares + self.kernel.coef0) ** (self.kernel.degree / 2)
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        out[slots] = self._power(self._products(A))
+
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
+        return unit * self.kernel.degree * (self.d + 4) * (self.norms() @ size) * self.norms(A)
+
+    def extended(self, A: Matrix) -> NDArray[np.longdouble]:
+        return self._power(dense(A.astype(np.longdouble) @ self.points.astype(np.longdouble).T))
+
+    def _power(self, products: Any) -> Any:
+        products *= self.kernel.gamma
+        products += self.kernel.coef0
+        power = products.copy()
+        for _ in range(self.kernel.degree - 1):
+            power *= products
+        return power
+
+
+class CallableTable(Table):
+    kernel: Callable[[Any, Any], Any]
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        # Copies, so that a kernel that works in place cannot change the data.
+        values = inputs.read_numbers(dense(self.kernel(A.copy(), self.points.copy())), "kernel")
+        if values.shape != (len(slots), self.n):
+            raise InputError(
+                f"kernel(A, B) must return one value for each pair of rows, {(len(slots), self.n)} "
+                f"in all, but returned the shape {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise InputError("kernel returned NaN or infinity.")
+        out[slots] = values
+
+
+class GivenTable(Table):
+    """A precomputed kernel: a row of A already holds its values, and `points` says which."""
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        out[slots] = dense(A)[:, dense(self.points)[:, 0].astype(np.intp)]
+
+
+def _squared_distances(row: Any, points: Any) -> Any:
+    if isinstance(points, np.ndarray):
+        return squared_lengths(points - dense(row))
+    return squared_lengths(points - scipy.sparse.csr_array(row)[np.zeros(points.shape[0], int)])
