@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn.datasets
+from sklearn.preprocessing import minmax_scale
 
 import qpforms as qp
 
@@ -13,6 +15,7 @@ CASES = Path(__file__).parent / "cases"
 EXACT_CASES = json.loads((CASES / "exact_cases.json").read_text())
 HARD_INPUTS = json.loads((CASES / "hard_inputs.json").read_text())
 LABELLED = ("soft_margin", "hard_margin")
+every_program = pytest.mark.parametrize("name", list(qp.PROGRAMS))
 
 # For tests in which a solver is allowed, or meant, to fall short.
 may_fall_short = pytest.mark.filterwarnings("ignore::qpforms.errors.AccuracyWarning")
@@ -57,3 +60,27 @@ def public_set(name):
         return archive["X"].astype(float), archive["y"], archive
     parts = archive["data"].astype(float), archive["indices"], archive["indptr"]
     return scipy.sparse.csr_array(parts, shape=archive["shape"]), archive["y"], archive
+
+
+def bundled_set(name, scaled):
+    """The rows of one of scikit-learn's sets, raw or min-max scaled."""
+    X = getattr(sklearn.datasets, f"load_{name}")().data
+    return minmax_scale(X) if scaled else X
+
+
+def awkward(seed, n):
+    """The arguments of `build`, with ties, repeats, shifts, odd units and extreme settings."""
+    rng = np.random.default_rng(seed)
+    d = rng.choice([1, 2, 3, 5])
+    X = rng.normal(size=(n, d))
+    X = rng.choice([X, np.round(2 * X), np.round(3 * X) / 10, X > 0.5, X[rng.integers(3, size=n)]])
+    scores = X @ rng.normal(size=d) + rng.choice([0, 0, 1]) * rng.normal(size=n)
+    y = np.where(scores > np.median(scores), 1, -1)
+    y[0] = y[0] if (y != y[0]).any() else -y[0]
+    X = X + [0, 0.2, 3, 10.0 ** rng.integers(3, 8), 1.7e9 * np.eye(d)[0]][rng.integers(5)]
+    X = X * 10.0 ** [0, 0, rng.integers(-6, 7), rng.integers(-6, 7, d)][rng.integers(4)]
+    weights = rng.choice([np.ones(n), rng.integers(4, size=n), 10 ** rng.uniform(-3, 3, n)])
+    weights[[y.argmin(), y.argmax()]] = 1
+    C = 10.0 ** rng.choice([-12, -6, -3, -1, 0, 0, 1, 3, 6, 8])
+    nu = rng.choice([0, 1e-9, 1 / 16, 1 / 4, 1 / 2, 1 / 2, 7 / 8, 0.9937, 1])
+    return {"X": X, "y": y, "C": C, "nu": nu, "weights": weights}
