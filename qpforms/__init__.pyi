@@ -1,3 +1,4 @@
+from . import estimators as estimators
 from .core.kernels.functions import RBF as RBF
 from .core.kernels.functions import Polynomial as Polynomial
 from .core.kernels.functions import Precomputed as Precomputed
