@@ -89,7 +89,7 @@ class Outcome:
         return Solution(
             status=Status.OPTIMAL if gap <= tol else status,
             objective=proof.objective,
-            dual_objective=proof.dual_objective,
+            dual_objective=proof.objective - proof.gap,
             gap=gap,
             **_describe(task, self.candidate, proof, witness),
             **common,

@@ -44,12 +44,6 @@ class Proof:
     def objective(self) -> float:
         return self.form.objective(self.x[0], self.r)
 
-    @cached_property
-    def dual_objective(self) -> float:
-        form = self.form
-        v = form.rows.norm(form.kappa * self.dual.moment[0, :-1])
-        return form.q * form.kappa * float(self.dual.gamma[0].sum()) - v**2 / 2
-
     def relative_gap(self, tol: float) -> float:
         """The gap over the objective's size; infinite if a constraint without slack is broken."""
         form = self.form

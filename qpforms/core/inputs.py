@@ -57,7 +57,10 @@ def read_numbers(value: Any, name: str, names: Names = None, *, copy: bool = Tru
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
     if np.ma.is_masked(value):
         array = np.where(value.mask, np.nan, array)
-    return np.array(array, dtype=np.float64, order="C", copy=copy or None)
+    try:
+        return np.array(array, dtype=np.float64, order="C", copy=copy or None)
+    except OverflowError:
+        raise InputError(f"{name} has a number that is too large for float64.") from None
 
 
 def read_vector(value: Any, name: str, size: int, per: str = "row of X") -> Array:
@@ -123,7 +126,7 @@ def read_scalar(value: Any, name: str) -> float:
         raise InputError(f"{name} must be a number, not {value!r:.60}.")
     if value != value:
         raise InputError(f"{name} must be a number, not NaN.")
-    return float(value)
+    return float(value if isinstance(value, float) else read_numbers(value, name))
 
 
 def read_positive(value: Any, name: str) -> float:

@@ -70,7 +70,7 @@ fma: Any = _fma
 
 
 @register_jitable
-def _two_sum(a: float, b: float) -> tuple[float, float]:
+def two_sum(a: float, b: float) -> tuple[float, float]:
     """a + b and its rounding error (Knuth)."""
     total = a + b
     part = total - a
@@ -80,9 +80,9 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
 @register_jitable
 def _add_product(high: float, mid: float, low: float, a: float, b: float) -> tuple[float, ...]:
     product = a * b
-    high, carry = _two_sum(high, product)
-    mid, first = _two_sum(mid, carry)
-    mid, second = _two_sum(mid, fma(a, b, -product))
+    high, carry = two_sum(high, product)
+    mid, first = two_sum(mid, carry)
+    mid, second = two_sum(mid, fma(a, b, -product))
     return high, mid, low + (first + second)
 
 
@@ -102,8 +102,8 @@ def _add_rows(
             j = p if columns is None else columns[start + p]
             high[j], mid[j], low[j] = _add_product(high[j], mid[j], low[j], c, row[p])
     for j in range(d):
-        top, rest = _two_sum(high[j], mid[j])
-        high[j], mid[j] = _two_sum(top, rest + low[j])
+        top, rest = two_sum(high[j], mid[j])
+        high[j], mid[j] = two_sum(top, rest + low[j])
 
 
 @jit

@@ -6,7 +6,7 @@ matter, and the others cost only an update of their gradient.
 
 import numpy as np
 
-from qpforms.core import offsets, precise
+from qpforms.core import offsets
 from qpforms.core.arrays import EPS, Array, Index
 from qpforms.core.form import Form
 from qpforms.solvers.clock import Clock
@@ -14,20 +14,20 @@ from qpforms.solvers.interior import Estimate
 from qpforms.solvers.smo import Block
 
 MAX_BLOCK = 5000
-NEWCOMERS = 256
+NEWCOMERS = 96
 
 
 class DualState:
     """v = signs·α in its box, and the dual's gradient G there. Caps must be finite."""
 
     def __init__(self, form: Form, gamma: Array) -> None:
-        self.form = form
+        self.form, self.random = form, np.random.default_rng(0)
         self.signs = form.a if form.has_offset else np.ones(form.n)
         self.flips = self.signs * form.sign
         ends = self.signs * form.caps * form.kappa
         self.low, self.high = np.minimum(ends, 0.0), np.maximum(ends, 0.0)
         self.v = self.signs * gamma * form.kappa
-        self.G = self.signs * form.q - self.flips * form.rows.scores(self.w)
+        self.G = self._gradient()
 
     @property
     def w(self) -> Array:
@@ -62,16 +62,12 @@ class DualState:
         )
 
     def accept(self, index: Index, block: Block) -> None:
-        change = np.zeros(self.form.n)
-        change[index] = block.v[:-1] - self.v[index]
         self.v[index] = block.v[:-1]
-        rows = self.form.rows
-        self.G -= self.flips * rows.scores(rows.combine(self.flips * change))
+        self.G = self._gradient()
 
-    def refresh(self) -> None:
-        """Recompute the gradient, which has drifted with every update."""
-        x = precise.as_pair(np.append(self.w, 0.0))
-        self.G = self.signs * self.form.accurate_shortfalls(x)[0]
+    def _gradient(self) -> Array:
+        # Kernel rows remember their last product, so this costs only the rows that moved.
+        return self.signs * self.form.q - self.flips * self.form.rows.scores(self.w)
 
     def resolution(self) -> float:
         """The violation below which rounding decides."""
@@ -81,7 +77,7 @@ class DualState:
 
 def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
     """Improve the state until its relative gap is below tol or, if that is 0, as far as it goes."""
-    form, fresh, best, stalls = state.form, False, np.inf, 0
+    form, best, stalls = state.form, np.inf, 0
     while stalls < 30 and clock.tick("SMO"):
         rising = np.where(state.v < state.high, state.G, -np.inf)
         falling = np.where(state.v > state.low, state.G, np.inf)
@@ -90,11 +86,7 @@ def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
             top, bottom = max(top, 0.0), min(bottom, 0.0)
         violation, floor = top - bottom, state.resolution()
         if violation <= 2 * floor:
-            if fresh:
-                return
-            state.refresh()
-            fresh = True
-            continue
+            return
         if tol and violation < (form.q or abs(top)):
             value, gap = state.values()
             if gap <= 0.9 * tol * abs(value):
@@ -120,12 +112,19 @@ def _select(
     free = np.flatnonzero((state.v > state.low) & (state.v < state.high))
     level = float(state.G[free].mean()) if len(free) else (top + bottom) / 2
     level *= state.form.has_offset
-    count = max(NEWCOMERS, min(len(free), MAX_BLOCK) // 4) // 2
-    kept = _largest(np.abs(state.G - level), free, MAX_BLOCK - 2 * count)
-    rising[kept], falling[kept] = -np.inf, np.inf
-    up = _largest(rising, np.flatnonzero(rising > bottom), count)
-    down = _largest(-falling, np.flatnonzero(falling < top), count)
-    return np.unique(np.concatenate([kept, up, down])), level
+    n = state.form.n
+    count = min(max(NEWCOMERS, len(free) // 8, n // 60), MAX_BLOCK // 10)
+    distance = np.abs(state.G - level)
+    kept = _largest(distance, free, MAX_BLOCK - 3 * count)
+    rising[kept], falling[kept], distance[kept] = -np.inf, np.inf, np.inf
+    # The very worst violators tend to be neighbours, and one step mends them all. So mix them.
+    luck = np.square(np.square(state.random.random(n))) + 1e-9
+    up = _largest((rising - level) * luck, np.flatnonzero(rising > bottom), count)
+    down = _largest((level - falling) * luck, np.flatnonzero(falling < top), count)
+    worst = [np.argmax(rising), np.argmin(falling)]
+    # Rows next to the margin are the ones that will absorb the change.
+    near = _largest(-distance, np.arange(n), count)
+    return np.unique(np.concatenate([kept, up, down, worst, near])), level
 
 
 def _largest(values: Array, among: Index, count: int) -> Index:

@@ -7,12 +7,12 @@ import numpy as np
 
 from qpforms.core.arrays import Array, Index
 from qpforms.core.jit import jit
-from qpforms.core.precise import fma
+from qpforms.core.precise import fma, two_sum
 
 # exp(−FAR) is negligible, and exponents formed from terms above FAR have lost too many digits.
 FAR = 45.0
 
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
 _LN2_HIGH, _LN2_LOW = 0.6931471805599453, 2.3190468138462996e-17
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number, biased, in the low bits
 
@@ -43,9 +43,10 @@ def gaussian(
             rounded = fma(x, 1 / _LN2_HIGH, _ROUNDER)
             k = rounded - _ROUNDER
             r = fma(-k, _LN2_LOW, fma(-k, _LN2_HIGH, x))
-            value = 1 / 6227020800
-            for coefficient in _TAYLOR:
-                value = fma(value, r, coefficient)
+            even, odd, square = _TAYLOR[12], _TAYLOR[13], r * r  # two chains halve the latency
+            for power in range(10, 0, -2):
+                even, odd = fma(even, square, _TAYLOR[power]), fma(odd, square, _TAYLOR[power + 1])
+            value = 1.0 + fma(square, fma(odd, r, even), r)
             value *= np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
             target[j] = -1.0 if doubt else (0.0 if negligible else value)
             count += doubt
@@ -77,24 +78,43 @@ def sparse_products(
 
 @jit
 def add_rows(rows: Array, slots: Index, coef: Array, first: int, last: int, out: Array) -> None:
-    """out += Σ coef[k]·rows[slots[k]] on the columns from first to last, four rows at a time."""
-    target, whole = out[first:last], len(slots) - len(slots) % 4
-    for k in range(0, whole, 4):
+    """Add Σ coef[k]·rows[slots[k]] to the pair `out`, on the columns from first to last.
+
+    Rows come in fours. Each four is summed plainly, which is off by 3 roundings of their absolute
+    sum, and the running total is compensated.
+    """
+    high, low = out[0, first:last], out[1, first:last]
+    for k in range(0, len(slots), 4):
         a, b = rows[slots[k], first:last], rows[slots[k + 1], first:last]
         c, d = rows[slots[k + 2], first:last], rows[slots[k + 3], first:last]
         p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
-        for j in range(len(target)):
-            target[j] += fma(p, a[j], q * b[j]) + fma(r, c[j], s * d[j])
-    for k in range(whole, len(slots)):
-        a, p = rows[slots[k], first:last], coef[k]
-        for j in range(len(target)):
-            target[j] += p * a[j]
+        for j in range(len(high)):
+            high[j], carry = two_sum(high[j], fma(p, a[j], q * b[j]) + fma(r, c[j], s * d[j]))
+            low[j] += carry
 
 
 @jit
-def gather(rows: Array, slots: Index, columns: Index, signs: Array, out: Array) -> None:
-    """out[i, j] = signs[i]·signs[j]·rows[slots[i], columns[j]]."""
-    for i in range(len(slots)):
-        source, target, sign = rows[slots[i]], out[i], signs[i]
-        for j in range(len(columns)):
-            target[j] = sign * signs[j] * source[np.uint64(columns[j])]
+def gather(
+    rows: Array,
+    slots: Index,
+    columns: Index,
+    uncached: Index,
+    fresh: Array,
+    signs: Array,
+    out: Array,
+) -> None:
+    """Fill `out` with a Gram block times its signs. Rows whose slot is −1 are not cached: their
+    entries come from symmetry and, among themselves, from `fresh`."""
+    m = len(slots)
+    for i in range(m):
+        if slots[i] >= 0:
+            source, target, sign = rows[slots[i]], out[i], signs[i]
+            for j in range(m):
+                target[j] = sign * signs[j] * source[np.uint64(columns[j])]
+    for start in range(0, m, 64):  # in strips, to stay in the processor's cache
+        for i in uncached:
+            for j in range(start, min(start + 64, m)):
+                out[i, j] = out[j, i]
+    for a, i in enumerate(uncached):
+        for b, j in enumerate(uncached):
+            out[i, j] = signs[i] * signs[j] * fresh[a, b]

@@ -20,7 +20,7 @@ class KernelRows(Rows):
         self.extent = Extent(-radius * matrix.norms, radius * matrix.norms, radius)
 
     def scores(self, w: Array) -> Array:
-        return self.flip * self.matrix.times(w)[self.index]
+        return self.flip * self.matrix.precise_times(w).values[0, self.index]
 
     def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Array]:
         product = self.matrix.precise_times(w[0])
@@ -69,18 +69,20 @@ class KernelRows(Rows):
         # Its product with a few rows usually settles this, without all the kernel values.
         rounding, probes = 1e-12 * self.extent.radius**2, self.index[:: max(1, self.n // 4)]
         units = (np.eye(1, self.d, probe)[0] for probe in probes)
-        if any(abs(self.matrix.times(unit) @ w) > 1e6 * rounding for unit in units):
+        if any(abs(self.matrix.times(unit)[0] @ w) > 1e6 * rounding for unit in units):
             return False
         return self.norm(w) ** 2 <= rounding / 100
 
     def _norm(self, w: Array) -> tuple[float, float]:
-        """|w| and a bound on its error. For mere rounding noise the triangle inequality will do."""
-        last, triangle = self.matrix.last, self.unsigned_norm(w)
-        if triangle <= (0 if last is None else 64 * EPS * self.unsigned_norm(last.w)):
-            return triangle, triangle
+        """|w| and a bound on its error."""
+        last = self.matrix.last
+        if last is not None and last.w.any():
+            # Most vectors asked about are multiples of the solution, but for its rounding.
+            factor = float(w @ last.w / (last.w @ last.w))
+            rest = self.unsigned_norm(w - factor * last.w)
+            if rest <= 64 * EPS * max(abs(factor), 1) * self.unsigned_norm(last.w):
+                norm, error = last.norm
+                return abs(factor) * norm, abs(factor) * error + 2 * rest
         product = self.matrix.precise_times(w)
         self.matrix.last = last or self.matrix.last
-        square = float(precise.weighted_sum(product.values[0][:, None], w)[0, 0])
-        doubt = float(np.abs(w) @ (product.error + EPS * np.abs(product.values[0])))
-        norm = max(square, 0.0) ** 0.5
-        return norm, min(doubt**0.5, doubt / norm) if norm else doubt**0.5
+        return product.norm

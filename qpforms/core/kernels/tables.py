@@ -28,6 +28,11 @@ class Table(ABC):
         self.kernel, self.points = kernel, points
         self.n, self.d = points.shape
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether computing a value costs only a few times as much as loading one."""
+        return False
+
     @abstractmethod
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
         """Set out[slots[i]] to k(A[i], points)."""
@@ -40,7 +45,7 @@ class Table(ABC):
         return np.zeros(A.shape[0])
 
     def extended(self, A: Matrix) -> NDArray[np.longdouble]:
-        """The values in extended precision, where the platform has it."""
+        """The values in extended precision, where the platform has it and they are computed."""
         return self.values(A).astype(np.longdouble)
 
     def take(self, index: Index) -> "Table":
@@ -64,6 +69,10 @@ class Table(ABC):
 class _InnerProductTable(Table):
     """A kernel that is a function of inner products, which BLAS or a sparse loop computes."""
 
+    @property
+    def is_cheap(self) -> bool:
+        return self.d <= 40 and self.n > 3000
+
     def _shifted(self, A: Matrix) -> Matrix:
         return A
 
@@ -80,6 +89,13 @@ class _InnerProductTable(Table):
             out.size,
         )
         return out
+
+    @cached_property
+    def _terms(self) -> int:
+        """The most terms that a product with one of the points can have."""
+        if isinstance(self.points, np.ndarray) or self._is_dense:
+            return self.d
+        return _longest_row(self.points)
 
     @cached_property
     def _is_dense(self) -> bool:
@@ -118,24 +134,35 @@ class RBFTable(_InnerProductTable):
 
         threads.split(job, len(slots), products.size)
         # Far from the centre |x|² + |y|² − 2<x, y> cancels, so near neighbours are done directly.
-        for i in np.flatnonzero(unsure).tolist():
-            near = np.flatnonzero(out[slots[i]] < 0)
-            out[slots[i], near] = np.exp(
-                -gamma * _squared_distances(A[i : i + 1], self.points[near])
-            )
+        if unsure.any():
+            some = np.flatnonzero(unsure)
+            i, j = np.divmod(np.flatnonzero(out[slots[some]] < 0), self.n)
+            out[slots[some[i]], j] = np.exp(-gamma * self._squared_distances(A, some[i], j, float))
 
     def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
         # An exponent e is off by (d + 6)·unit·(3·own + 2|e|); Jensen's inequality sums the |e|.
-        own = np.minimum(self.kernel.gamma * squared_lengths(self._shifted(A)), loops.FAR)
+        gamma = self.kernel.gamma
+        own = self._sizes if A is self.points else gamma * squared_lengths(self._shifted(A))
+        own = np.minimum(own, loops.FAR)
         total = float(size.sum())
         exponent = np.log(total / (absolute_sums + 1e-30 * total)) if total else 0.0
-        relative = unit * (6 + (self.d + 6) * (3 * own + 2 * np.abs(exponent)))
+        terms = self._terms if self._is_dense else self._terms + _longest_row(A)
+        relative = unit * (6 + (terms + 6) * (3 * own + 2 * np.abs(exponent)))
         return relative * absolute_sums + 2 * np.exp(-loops.FAR) * total
 
     def extended(self, A: Matrix) -> NDArray[np.longdouble]:
-        points, wide = self.points.astype(np.longdouble), A.astype(np.longdouble)
-        distances = [_squared_distances(wide[i : i + 1], points) for i in range(A.shape[0])]
-        return np.exp(-self.kernel.gamma * np.array(distances))
+        i, j = np.divmod(np.arange(A.shape[0] * self.n), self.n)
+        distances = self._squared_distances(A, i, j, np.longdouble)
+        return np.exp(-self.kernel.gamma * distances).reshape(-1, self.n)
+
+    def _squared_distances(self, A: Matrix, i: Index, j: Index, dtype: Any) -> Any:
+        """|A[i] − points[j]|² for each pair."""
+        A = dense(A) if isinstance(self.points, np.ndarray) else scipy.sparse.csr_array(A)
+        out, step = np.empty(len(i), dtype), 1 + 2**18 // self._terms
+        for start in range(0, len(i), step):
+            part = slice(start, start + step)
+            out[part] = squared_lengths(A[i[part]].astype(dtype) - self.points[j[part]])
+        return out
 
     def _shifted(self, A: Matrix) -> Matrix:
         return dense(A) - self._centre if self._is_dense else A
@@ -161,7 +188,7 @@ class PolynomialTable(_InnerProductTable):
         out[slots] = self._power(self._products(A))
 
     def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
-        return unit * self.kernel.degree * (self.d + 4) * (self.norms() @ size) * self.norms(A)
+        return unit * self.kernel.degree * (self._terms + 4) * (self.norms() @ size) * self.norms(A)
 
     def extended(self, A: Matrix) -> NDArray[np.longdouble]:
         return self._power(dense(A.astype(np.longdouble) @ self.points.astype(np.longdouble).T))
@@ -198,7 +225,5 @@ class GivenTable(Table):
         out[slots] = dense(A)[:, dense(self.points)[:, 0].astype(np.intp)]
 
 
-def _squared_distances(row: Any, points: Any) -> Any:
-    if isinstance(points, np.ndarray):
-        return squared_lengths(points - dense(row))
-    return squared_lengths(points - scipy.sparse.csr_array(row)[np.zeros(points.shape[0], int)])
+def _longest_row(X: Matrix) -> int:
+    return int(np.diff(scipy.sparse.csr_array(X).indptr).max(initial=1))
