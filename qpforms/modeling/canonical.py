@@ -1,4 +1,4 @@
-"""cvxpy's canonical QP, and what can be checked about it:
+"""A convex QP in cvxpy's canonical form, and its KKT residuals:
 
 minimise ½xᵀPx + cᵀx   subject to   Ax = b in the first rows and Ax ≤ b in the rest.
 """
@@ -8,15 +8,29 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.optimize
 import scipy.sparse as sp
+from scipy.sparse.linalg import splu
 
-from qpforms.core.arrays import Array, ratio
+from qpforms.core.arrays import EPS, Array, Mask
 from qpforms.core.kkt import Residuals
-from qpforms.solvers.clock import Clock
 
-# The largest system, in entries, on which infeasibility or unboundedness is proven exactly.
-MAX_EXACT_ENTRIES = 1_000_000
+# A residual is relative to the terms that make it up, but to at most this many natural units.
+# Otherwise terms that cancel, as with timestamps, would hide a wrong answer.
+MAX_CANCELLATION = 100.0
+# Rounding is forgiven up to this share of the terms, but not beyond this share of a unit.
+ROUNDING, MAX_ROUNDING = 8 * EPS, 1e-6
+NOISE = 64 * EPS
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """The smallest changes that matter, in each quantity's own units."""
+
+    objective: float
+    variables: Array
+    rows: Array
+    gradient: Array
+    multipliers: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,96 +42,111 @@ class CanonicalQP:
     equalities: int
 
     @cached_property
-    def _sizes(self) -> tuple[Any, Any]:
-        return abs(self.P), abs(self.A)
+    def signed(self) -> Mask:
+        """The inequalities, whose multipliers z must not be negative."""
+        return np.arange(len(self.b)) >= self.equalities
 
-    def natural_units(self, x: Array, z: Array) -> tuple[Array, float]:
-        """A typical size for each variable, and one for the objective, that follow the units.
+    def is_convex(self) -> bool:
+        """Whether P is semidefinite, to within rounding: cvxpy takes `psd_wrap` on trust."""
+        diagonal = self.P.diagonal()
+        if (diagonal < 0).any() or (abs(self.P) @ (diagonal == 0)).any():
+            return False
+        scale = sp.diags_array(np.where(diagonal > 0, diagonal, 1.0) ** -0.5)
+        shifted: Any = (scale @ self.P @ scale + 1e-9 * sp.eye_array(len(diagonal))).tocsc()
+        pivots = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).U.diagonal()
+        return bool((pivots > 0).all())
 
-        A variable's is its value, or else the change that its constraints would feel.
-        """
-        P, A = self._sizes
-        units, curvature = np.abs(x), P.diagonal()
-        if not self.b.any():  # every size may then vanish at the optimum
-            free = np.divide(np.abs(self.c), curvature, out=np.zeros(len(x)), where=curvature > 0)
-            units = np.maximum(units, free if self.c.any() and curvature.any() else 1.0)
-        entries = A.tocoo()
-        rows, felt = A @ units + np.abs(self.b), np.zeros(len(x))
-        np.maximum.at(felt, entries.col, entries.data)
-        if len(rows):
-            reach = np.divide(rows.max(), felt, out=np.zeros(len(x)), where=felt > 0)
-            # Small sizes are trusted over large ones: that can only make the residuals stricter.
-            widest = np.zeros(len(x))
-            np.maximum.at(widest, entries.col, rows[entries.row])
-            units = np.maximum(units, reach * np.maximum(widest / (rows.max() or 1.0), 1e-4))
-        units[units == 0] = 1.0
-        costs = curvature * units**2 + np.abs(self.c) * units
-        actual = abs(x @ (self.P @ x)) + np.abs(self.c) @ np.abs(x) + abs(self.b @ z)
-        return units, max(float(actual), 1e-3 * costs[costs > 0].min() if costs.any() else 1.0)
+    def gradient(self, x: Array, z: Array) -> Array:
+        return self.P @ x + self.c + z @ self.A
 
     def residuals(self, x: Array, z: Array) -> Residuals:
-        """Each residual is relative to the terms that make it up, row by row."""
-        (P, A), k = self._sizes, self.equalities
-        units, objective = self.natural_units(x, z)
-        row_sizes = A @ units + np.abs(self.b) + 1e-300
-        slack = self.b - self.A @ x
-        terms = P @ np.abs(x) + np.abs(self.c) + np.abs(z) @ A
-        gradient = np.abs(self.P @ x + self.c + z @ self.A)
-        violation = np.append(np.abs(slack[:k]), -slack[k:]) / row_sizes
-        products = float(np.abs(z) @ np.abs(slack))
+        scales, A = self.scales(x), abs(self.A)
+        slack, gradient = self.b - self.A @ x, self.gradient(x, z)
+        row_terms = A @ np.abs(x) + np.abs(self.b)
+        column_terms = abs(self.P) @ np.abs(x) + np.abs(self.c) + np.abs(z) @ A
+        violation = np.where(self.signed, -slack, np.abs(slack))
+        # The duality gap is zᵀslack + xᵀgradient.
+        gap = np.abs(z) @ np.abs(slack) + abs(x @ gradient)
+        gap -= min(ROUNDING * (np.abs(x) @ column_terms), MAX_ROUNDING * scales.objective)
         return Residuals(
-            stationarity=float((gradient / np.maximum(terms, objective / units)).max()),
-            primal=float(violation.max(initial=0.0)),
-            dual=ratio(float((-z * row_sizes)[k:].max(initial=0.0)), objective),
-            complementarity=ratio(products, objective),
+            stationarity=_relative(np.abs(gradient), column_terms, scales.gradient),
+            primal=_relative(violation, row_terms, scales.rows),
+            dual=float((-z / scales.multipliers)[self.signed].max(initial=0.0)),
+            complementarity=max(float(gap), 0.0) / scales.objective,
         )
+
+    def scales(self, x: Array) -> Scales:
+        """Sizes taken from the constants and from the objective at x."""
+        energy, curvature = float(x @ (self.P @ x)) / 2, self.P.diagonal()
+        objective = max(abs(energy + float(self.c @ x)), energy, self._least_objective)
+        A, b, c = self._sizes
+        pull = np.fmin(c, _known(np.sqrt(objective * curvature)))
+        reach = np.fmin(objective / c, np.sqrt(objective / _known(curvature)))
+        rows, variables = _spread(A, b, reach)
+        gradient, multipliers = _spread(A.T, pull, objective / b)
+        rows, variables = np.nan_to_num(rows, nan=1.0), np.nan_to_num(variables, nan=1.0)
+        gradient = np.where(np.isnan(gradient), objective / variables, gradient)
+        multipliers = np.where(np.isnan(multipliers), objective / rows, multipliers)
+        return Scales(objective, variables, rows, gradient, multipliers)
+
+    @cached_property
+    def _sizes(self) -> tuple[Any, Array, Array]:
+        """|A|, |b| and |c|, less the entries that are noise in both their row and their column."""
+        blocks = [[self.A, sp.coo_array(self.b[:, None])], [sp.coo_array(self.c[None]), None]]
+        table: Any = abs(sp.block_array(blocks, format="coo"))
+        rows, columns = table.max(axis=1).toarray(), table.max(axis=0).toarray()
+        table.data[table.data < NOISE * np.minimum(rows[table.row], columns[table.col])] = 0.0
+        table.eliminate_zeros()
+        table = table.tocsr()
+        b, c = table[:-1, -1:].toarray().ravel(), table[-1:, :-1].toarray().ravel()
+        return table[:-1, :-1].tocoo(), _known(b), _known(c)
+
+    @cached_property
+    def _least_objective(self) -> float:
+        """The objective's size where the optimum is 0: far below the cheapest variable's cost."""
+        (A, b, c), curvature = self._sizes, _known(self.P.diagonal())
+        unknown_variables, unknown_rows = np.full(len(c), np.nan), np.full(len(self.b), np.nan)
+        _, variables = _spread(A, b, unknown_variables, np.fmax)
+        _, multipliers = _spread(A.T, c, unknown_rows)
+        pull = _known(np.abs(self.c) + np.nan_to_num(multipliers) @ abs(self.A))
+        costs = [1e-4 * c * variables, 1e-12 * curvature * variables**2, 1e-6 * pull**2 / curvature]
+        if np.isnan(costs).all():  # the program has no scale, so take its variables to be 1
+            costs = [1e-4 * c, 1e-4 * curvature]
+        return 1.0 if np.isnan(costs).all() else float(np.nanmin(costs))
 
     def rescaled(self, units: Array, objective: float) -> tuple["CanonicalQP", Array]:
         """The QP in x/units with rows and objective of size 1, and the factors that restore z."""
         columns = sp.diags_array(units)
-        rows = self._sizes[1] @ units + np.abs(self.b)
+        rows = abs(self.A) @ units + np.abs(self.b)
         rows[rows == 0] = 1.0
         P, A = columns @ self.P @ columns / objective, sp.diags_array(1 / rows) @ self.A @ columns
-        scaled = CanonicalQP(
-            P.tocsc(), self.c * units / objective, A.tocsc(), self.b / rows, self.equalities
-        )
+        scaled = CanonicalQP(P, self.c * units / objective, A, self.b / rows, self.equalities)
         return scaled, objective / rows
 
-    def proves_infeasible(self, clock: Clock) -> bool:
-        """Whether some z, non-negative on the inequalities, has Aᵀz = 0 and bᵀz = −1, exactly."""
-        M = sp.vstack([self.A.T, sp.csr_array(self.b[None])], format="csc")
-        return _solvable(sp.hstack([M, -M[:, : self.equalities]]), _last(-1.0, M.shape[0]), clock)
 
-    def proves_unbounded(self, clock: Clock) -> bool:
-        """Whether there is, exactly, a feasible point and a feasible ray with Pd = 0, cᵀd = −1."""
-        m, n = self.A.shape
-        slacks = sp.eye_array(m + n + 1, format="csc")[:, self.equalities : m]
-        M = sp.vstack([self.A, self.P, sp.csr_array(self.c[None])])
-        system = sp.hstack([M, -M, slacks], format="csr")
-        return _solvable(system, _last(-1.0, m + n + 1), clock) and (
-            not self.b.any() or _solvable(system[:m], self.b, clock)
-        )
+def _relative(errors: Array, terms: Array, units: Array) -> float:
+    errors = errors - np.minimum(ROUNDING * terms, MAX_ROUNDING * units)
+    return float((errors / np.clip(terms, units, MAX_CANCELLATION * units)).max(initial=0.0))
 
 
-def _last(value: float, size: int) -> Array:
-    return np.append(np.zeros(size - 1), value)
+def _known(sizes: Array) -> Array:
+    """A size of 0 tells nothing, which is written NaN."""
+    return np.where(sizes > 0, sizes, np.nan)
 
 
-def _solvable(M: Any, rhs: Array, clock: Clock) -> bool:
-    """Whether Mλ = rhs is proven to have a solution λ ≥ 0. A simplex method suggests a vertex."""
-    from qpforms.solvers import farkas
+def _spread(M: Any, outputs: Array, inputs: Array, term: np.ufunc = np.fmin) -> tuple[Array, Array]:
+    """Complete the sizes of Mv and of v from those that are known.
 
-    if not M.shape[1]:
-        return False
-    vertex = scipy.optimize.linprog(np.ones(M.shape[1]), A_eq=M, b_eq=rhs, method="highs-ds").x
-    if vertex is None:
-        return False
-    M, support = sp.csr_array(M), np.flatnonzero(vertex > 0)
-    if M.shape[0] * M.shape[1] <= MAX_EXACT_ENTRIES:  # leave room to pivot from a wrong vertex
-        support = np.arange(M.shape[1])
-    M = M[:, support]
-    used = np.flatnonzero((np.diff(M.indptr) > 0) | (rhs != 0))
-    if len(used) * len(support) > MAX_EXACT_ENTRIES:
-        return False
-    proof = farkas.nonnegative_solution(M[used].toarray(), rhs[used], vertex[support], clock)
-    return proof is not None
+    An entry of v gets the least size that a row would feel, and a row that of its chosen `term`.
+    """
+    row, column, size = M.row, M.col, M.data
+    outputs, inputs = outputs.copy(), inputs.copy()
+    np.fmin.at(inputs, column, outputs[row] / size)
+    for _ in range(8):  # the longest chain of constraints without constants that is followed
+        new = np.isnan(outputs)[row]
+        term.at(outputs, row[new], inputs[column[new]] * size[new])
+        new = np.isnan(inputs)[column]
+        np.fmin.at(inputs, column[new], outputs[row[new]] / size[new])
+        if not new.any():
+            break
+    return outputs, inputs

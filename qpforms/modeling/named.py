@@ -1,5 +1,6 @@
 """Solve a task's literal Problem with a named cvxpy solver, rescaled where that helps."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from qpforms.core.arrays import Array
 from qpforms.core.certificate import Overlap
 from qpforms.core.task import Task
 from qpforms.engine import Settings
-from qpforms.modeling import backends
+from qpforms.modeling import attempts, backends
+from qpforms.modeling.compiled import Compiled
 from qpforms.modeling.programs import PROGRAMS
 from qpforms.outcome import Candidate, Outcome
 from qpforms.solvers import native
@@ -18,13 +20,12 @@ from qpforms.solvers.clock import Clock
 
 
 def run(task: Task, settings: Settings) -> Outcome:
-    """Try the program in natural units, then as given, and keep the solver's better answer."""
+    """Try the program in one set of units after another, and keep the solver's best answer."""
     backends.require_installed(settings.solver)
     with settings.clock() as clock:
         witness = native.solve(task.form, Clock(settings.time_limit))
         best, best_gap, limited = None, np.inf, False
-        for units in (Units.natural(task), Units(np.zeros(task.form.rows.d), 1.0, 1.0)):
-            candidate, stopped = _attempt(task, units, settings, clock)
+        for candidate, stopped in _candidates(task, settings, clock):
             if isinstance(witness, Overlap):
                 break
             gap = candidate.proof(task, witness).relative_gap(settings.tol) if candidate else np.inf
@@ -82,11 +83,14 @@ class Units:
         return Candidate(np.append(w, found.x[-1] * score - self.centre @ w), alpha, xi, beta)
 
 
-def _attempt(
-    task: Task, units: Units, settings: Settings, clock: Clock
-) -> tuple[Candidate | None, bool]:
-    literal = PROGRAMS[task.program.name](**units.arguments(task))
-    boosted = cp.Problem(units.boost * literal.objective, literal.constraints)
-    backends.solve(boosted, settings, clock)
-    found = literal.candidate()
-    return found and units.restore(task, found), boosted.status == cp.USER_LIMIT
+def _candidates(
+    task: Task, settings: Settings, clock: Clock
+) -> Iterator[tuple[Candidate | None, bool]]:
+    """The solver's answers, in the caller's units, and whether a limit stopped each."""
+    for units in (Units.natural(task), Units(np.zeros(task.form.rows.d), 1.0, 1.0)):
+        literal = PROGRAMS[task.program.name](**units.arguments(task))
+        compiled = Compiled(cp.Problem(units.boost * literal.objective, literal.constraints))
+        for answer in attempts.answers(compiled.qp, settings, clock):
+            compiled.store(answer.x, answer.z)
+            found = literal.candidate()
+            yield found and units.restore(task, found), answer.limited

@@ -1,0 +1,113 @@
+"""Solve a canonical QP with a cvxpy solver, changing its units until the residuals are small."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from qpforms.core.arrays import Array, Mask
+from qpforms.core.kkt import Residuals
+from qpforms.engine import Settings
+from qpforms.modeling import backends
+from qpforms.modeling.canonical import CanonicalQP
+from qpforms.solvers.clock import Clock
+
+ATTEMPTS = 5
+CLARABEL = Settings("clarabel")
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    x: Array
+    z: Array
+    kkt: Residuals
+    limited: bool = False  # an iteration or time limit has stopped every run so far
+
+
+def answers(qp: CanonicalQP, settings: Settings, clock: Clock) -> Iterator[Answer]:
+    """The solver's answers: to the QP as given, then in the units of its previous answer."""
+    scaled, units, z_units, limits = qp, 1.0, 1.0, 0
+    for attempt in range(ATTEMPTS):
+        x, z, limited = _run(scaled, settings, clock, attempt)
+        limits += limited
+        if (np.abs(np.append(x, z)) < 1e100).all():
+            x, z = x * units, z * z_units
+            yield Answer(x, z, qp.residuals(x, z), limits > attempt)
+        elif attempt > 1:
+            return
+        else:
+            x = np.zeros(len(x))
+        if clock.expired or limits >= (1 if settings.solver_options else 3):
+            return
+        scales = qp.scales(x)
+        units = np.maximum(np.abs(x), scales.variables)
+        scaled, z_units = qp.rescaled(units, scales.objective)
+
+
+def best(found: Iterable[Answer], tol: float) -> Answer | None:
+    """The first answer that is well within the tolerance, or else the best."""
+    chosen = None
+    for answer in found:
+        if chosen is None or answer.kkt.worst < chosen.kkt.worst:
+            chosen = answer
+        if chosen.kkt.worst <= tol / 10:
+            break
+    return chosen
+
+
+def complete(qp: CanonicalQP, x: Array, z: Array, clock: Clock) -> Answer | None:
+    """Choose the entries of x and z that are NaN as well as they can be, and keep the others."""
+    hidden, unknown = np.isnan(x), np.isnan(z)
+    x, z = np.nan_to_num(x), np.nan_to_num(z)
+    if hidden.any():
+        # cvxpy's variables bound expressions from above, so the least values suit every constraint.
+        defining, A = unknown & (abs(qp.A) @ hidden > 0), qp.A[:, hidden]
+        cost = (qp.P @ x + qp.c + (qp.signed & ~unknown) @ qp.A)[hidden]
+        rhs, equalities = (qp.b - qp.A @ x)[defining], int(defining[: qp.equalities].sum())
+        part = CanonicalQP(qp.P[hidden][:, hidden], cost, A[defining], rhs, equalities)
+        if (found := best(answers(part, CLARABEL, clock), CLARABEL.tol)) is None:
+            return None
+        x[hidden] = found.x
+    if not unknown.any():
+        return Answer(x, z, qp.residuals(x, z))
+
+    def completed(found: Answer) -> Answer:
+        full = z.copy()
+        full[unknown] = found.x[: unknown.sum()]
+        return Answer(x, full, qp.residuals(x, full))
+
+    program = _multiplier_program(qp, x, z, unknown)
+    return best(map(completed, answers(program, CLARABEL, clock)), CLARABEL.tol)
+
+
+def _multiplier_program(qp: CanonicalQP, x: Array, z: Array, unknown: Mask) -> CanonicalQP:
+    """The LP for the unknown z, and for bounds on the gradient, with the least residuals."""
+    scales, signed = qp.scales(x), qp.signed[unknown]
+    change = sp.diags_array(1 / scales.gradient) @ qp.A[unknown].T
+    gradient, bound = qp.gradient(x, z) / scales.gradient, -sp.eye_array(len(x))
+    sign = -sp.eye_array(len(signed), format="csr")[signed]
+    A = sp.block_array([[change, bound], [-change, bound], [sign, None]], format="csr")
+    b = np.concatenate([-gradient, gradient, np.zeros(signed.sum())])
+    slack = np.abs(qp.b - qp.A @ x)[unknown] * signed
+    cost = np.append(slack / scales.objective, np.ones(len(x)))
+    return CanonicalQP(sp.csr_array((len(cost), len(cost))), cost, A, b, 0)
+
+
+def _run(
+    qp: CanonicalQP, settings: Settings, clock: Clock, attempt: int
+) -> tuple[Array, Array, bool]:
+    """x and z, which are NaN if the solver has none, and whether it met a limit."""
+    x, k = cp.Variable(len(qp.c)), qp.equalities
+    objective = qp.c @ x + (cp.quad_form(x, qp.P, assume_PSD=True) / 2 if qp.P.nnz else 0)
+    constraints: list[Any] = [qp.A[:k] @ x == qp.b[:k]] if k else []
+    if qp.signed.any():
+        constraints.append(qp.A[k:] @ x <= qp.b[k:])
+    problem = cp.Problem(cp.Minimize(objective), constraints)
+    backends.solve(problem, settings, clock, attempt)
+    if x.value is None or any(c.dual_value is None for c in constraints):
+        return np.full(len(qp.c), np.nan), np.full(len(qp.b), np.nan), False
+    z = np.concatenate([np.empty(0), *(np.ravel(c.dual_value) for c in constraints)])
+    return np.asarray(x.value), z, problem.status == cp.USER_LIMIT
