@@ -27,6 +27,7 @@ from .propositions import check_proposition_3 as check_proposition_3
 from .propositions import check_propositions as check_propositions
 from .propositions import check_separable as check_separable
 from .propositions import nu_threshold as nu_threshold
+from .rationals import Exact as Exact
 from .solution import Solution as Solution
 from .verdicts import Check as Check
 from .verdicts import Report as Report

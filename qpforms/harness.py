@@ -23,6 +23,7 @@ def solve(
     solver: str = "auto",
     *,
     tol: float = 1e-8,
+    exact: bool = False,
     time_limit: float | None = None,
     progress: bool | None = None,
     solver_options: dict[str, Any] | None = None,
@@ -32,6 +33,7 @@ def solve(
     `solver` is "auto", "native", "smo" or any installed cvxpy solver, which gets `solver_options`.
     "auto" is the native solver for a factory's program, and Clarabel for any other.
     The status is "optimal" only if qpforms proves a relative gap of at most `tol`.
+    `exact` adds `solution.exact`: the optimum in fractions, verified with no tolerance.
 
     >>> import qpforms as qp
     >>> solution = qp.solve(qp.one_class_nu([1, 2, 5, 6], nu=0.5))
@@ -41,8 +43,15 @@ def solve(
     settings = Settings(solver, tol, time_limit, progress, solver_options)
     if isinstance(problem, Problem):
         task = problem.statement.task()
-        solution = dispatch.run(task, settings).solution(settings.tol)
+        if exact:
+            from qpforms.exact import solver as exactly  # only exact solves pay for loading FLINT
+
+            solution = exactly.solve(task, settings, problem.statement.unrounded)
+        else:
+            solution = dispatch.run(task, settings).solution(settings.tol)
         problem.fill(task, solution)
+    elif exact:
+        raise InputError("exact=True needs a Problem from a qpforms factory, unedited.")
     else:
         solution = foreign.solve(problem, settings)
     warn_unless_certified(solution)

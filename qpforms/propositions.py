@@ -1,11 +1,12 @@
 """Propositions 1–3 of Scott (2012) and Schölkopf's separable case, tested on the primal side.
 
 Each side is solved and certified as written, with no knowledge of the other. `solver` is as in
-`qpforms.solve`; a cvxpy solver gets the literal Problems.
+`qpforms.solve`; a cvxpy solver gets the literal Problems. With `exact`, both sides are solved in
+rationals, and a check holds with a distance of exactly 0, or fails.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -20,7 +21,10 @@ from qpforms.core.task import TABLE, Data, Task
 from qpforms.engine import Settings
 from qpforms.outcome import Outcome, warn_unless_certified
 from qpforms.solution import DEGENERATE, Solution
-from qpforms.verdicts import ACCURACY, Check, Report, Verdict, decide
+from qpforms.verdicts import ACCURACY, NOT_SEPARABLE, UNDEFINED_C, Check, Report, Verdict, decide
+
+if TYPE_CHECKING:
+    from qpforms.exact.checks import Prover
 
 
 def check_proposition_1(
@@ -31,17 +35,25 @@ def check_proposition_1(
     weights: Any = None,
     kernel: Any = None,
     solver: str = "auto",
+    exact: bool = False,
 ) -> Check:
     """Test that (1), and (2) at C = 1/(νnρ), give one classifier.
 
     A given C replaces the derived one, and is compared at the optimal ρ nearest 1/(νnC).
     """
-    C = None if C is None else inputs.read_cost(C)
-    return _proposition_1(_Bench.of(X, weights, kernel, solver), inputs.read_nu(nu), C)
+    values = inputs.read_nu(nu), None if C is None else inputs.read_cost(C)
+    bench = _Bench.of(X, weights, kernel, solver)
+    return bench.prover().proposition_1(nu, C) if exact else _proposition_1(bench, *values)
 
 
 def check_proposition_2(
-    X: Any, C: float, *, weights: Any = None, kernel: Any = None, solver: str = "auto"
+    X: Any,
+    C: float,
+    *,
+    weights: Any = None,
+    kernel: Any = None,
+    solver: str = "auto",
+    exact: bool = False,
 ) -> Check:
     """Test that if (w, b) solves (4) then so does (w, 0), at a b ≠ 0 whenever one is optimal.
 
@@ -49,7 +61,8 @@ def check_proposition_2(
     >>> check.verdict, check.b, check.cases.tolist()
     ('holds', 0.25, ['II', 'IIIa', 'I'])
     """
-    return _proposition_2(_Bench.of(X, weights, kernel, solver), inputs.read_cost(C))
+    bench, cost = _Bench.of(X, weights, kernel, solver), inputs.read_cost(C)
+    return bench.prover().proposition_2(C) if exact else _proposition_2(bench, cost)
 
 
 def check_proposition_3(
@@ -60,11 +73,12 @@ def check_proposition_3(
     weights: Any = None,
     kernel: Any = None,
     solver: str = "auto",
+    exact: bool = False,
 ) -> Check:
     """Test that (2) at C and (7) at C/2, or at a given `paired_C`, have one w."""
-    C = inputs.read_cost(C)
-    paired_C = C / 2 if paired_C is None else inputs.read_cost(paired_C, "paired_C")
-    return _proposition_3(_Bench.of(X, weights, kernel, solver), C, paired_C)
+    bench, cost = _Bench.of(X, weights, kernel, solver), inputs.read_cost(C)
+    half = cost / 2 if paired_C is None else inputs.read_cost(paired_C, "paired_C")
+    return bench.prover().proposition_3(C, paired_C) if exact else _proposition_3(bench, cost, half)
 
 
 def check_propositions(
@@ -75,25 +89,30 @@ def check_propositions(
     weights: Any = None,
     kernel: Any = None,
     solver: str = "auto",
+    exact: bool = False,
 ) -> Report:
     """Test Proposition 1 at ν, and Propositions 2 and 3 at C."""
-    bench, nu, C = _Bench.of(X, weights, kernel, solver), inputs.read_nu(nu), inputs.read_cost(C)
+    bench, values = _Bench.of(X, weights, kernel, solver), (inputs.read_nu(nu), inputs.read_cost(C))
+    if exact:
+        return bench.prover().propositions(nu, C)
+    nu, C = values
     return Report(
         (_proposition_1(bench, nu, None), _proposition_2(bench, C), _proposition_3(bench, C, C / 2))
     )
 
 
 def check_separable(
-    X: Any, *, weights: Any = None, kernel: Any = None, solver: str = "auto"
+    X: Any, *, weights: Any = None, kernel: Any = None, solver: str = "auto", exact: bool = False
 ) -> Check:
     """Test that the one-class SVM without slack is the hard margin on the paired data."""
     name, bench = "Separable case", _Bench.of(X, weights, kernel, solver)
+    if exact:
+        return bench.prover().separable()
     one_class = bench.solve("one_class_nu", 0.0)
     paired = replace(bench, data=bench.data.paired()).solve("hard_margin", np.inf)
     solutions = (one_class.solution, paired.solution)
     if paired.solution.infeasibility is not None:
-        reason = "The data are not separable: the origin lies in their convex hull."
-        return Check(name, Verdict.NOT_APPLICABLE, reason, solutions)
+        return Check(name, Verdict.NOT_APPLICABLE, NOT_SEPARABLE, solutions)
     if (found := _optimal_rho(one_class, None)) is None:
         return Check(name, Verdict.INCONCLUSIVE, _UNPROVEN_RHO, solutions)
     claim = "w/ρ of (1) at ν = 0 and w of the paired hard margin"
@@ -158,6 +177,11 @@ class _Bench:
     def of(cls, X: Any, weights: Any, kernel: Any, solver: str) -> "_Bench":
         return cls(Data.read(X, None, weights, labelled=False, kernel=kernel), Settings(solver))
 
+    def prover(self) -> "Prover":
+        from qpforms.exact.checks import Prover  # only exact checks pay for loading FLINT
+
+        return Prover.of(self.data, self.settings)
+
     def solve(self, program: str, value: float) -> _Side:
         outcome = dispatch.run(Task(TABLE[program], self.data, value), self.settings)
         return _Side(outcome, outcome.solution(self.settings.tol))
@@ -169,8 +193,7 @@ _UNPROVEN_RHO = "Neither ρ > 0 nor w = 0 could be proven in (1); try a larger n
 def _proposition_1(bench: _Bench, nu: float, C: float | None) -> Check:
     name, first = "Proposition 1", bench.solve("one_class_nu", nu)
     if nu == 0:
-        reason = "C = 1/(νnρ) is undefined at ν = 0; use check_separable for that limit."
-        return Check(name, Verdict.NOT_APPLICABLE, reason, (first.solution,))
+        return Check(name, Verdict.NOT_APPLICABLE, UNDEFINED_C, (first.solution,))
     if first.solution.degenerate:
         reason = f"At ν = {nu:g} ≤ ν₀, (1) has {DEGENERATE}."
         return Check(name, Verdict.NOT_APPLICABLE, reason, (first.solution,))

@@ -15,6 +15,7 @@ from qpforms.core.arrays import Array, Index, frozen
 from qpforms.core.kkt import UNKNOWN, Residuals
 from qpforms.core.task import Data, Program
 from qpforms.errors import NoClassifier, NotSeparable
+from qpforms.rationals import Exact, spell
 from qpforms.solvers.steps import Steps
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Solution:
     violators: Index | None = None
     degenerate: bool = False
     infeasibility: Array | None = None
+    exact: Exact | None = None  # with exact=True
 
     program: Program | None = None
     parameter: float | None = None  # the value of C or ν
@@ -155,6 +157,10 @@ class Solution:
         lines.append(("objective", f"{self.objective:.10g}"))
         if self.gap is not None:
             lines += [("gap", f"{self.gap:.1e}"), ("w_error", f"{self.w_error:.1e}")]
+        if self.exact is not None:
+            lines.append(
+                ("exact", f"objective {spell(self.exact.objective)}, gap {self.exact.gap}")
+            )
         shown = [item for item in self._primal.items() if item[0] != "xi" or not self.program]
         lines += [(name, text.numbers(value)) for name, value in shown[:8]]
         if self.offset_interval and self.offset_interval[0] < self.offset_interval[1]:

@@ -14,6 +14,9 @@ from qpforms.solution import Solution
 # "holds" means proven equal to this accuracy, relative to the size of w.
 ACCURACY = 1e-5
 
+UNDEFINED_C = "C = 1/(νnρ) is undefined at ν = 0; use check_separable for that limit."
+NOT_SEPARABLE = "The data are not separable: the origin lies in their convex hull."
+
 
 class Verdict(StrEnum):
     HOLDS = "holds"

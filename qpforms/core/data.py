@@ -15,6 +15,7 @@ from qpforms.core.rows import MatrixRows, Rows
 from qpforms.errors import InputError
 
 MAX_FACTORED_ROWS = 10_000
+MAX_EXACT_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,9 @@ class Data:
     classes: NDArray | None = None
     columns: inputs.Names = None
     kernel: Any = None
+    # For exact=True: the caller's own numbers, where floats may have rounded them.
+    exact_X: NDArray | None = None
+    exact_weights: NDArray | None = None
 
     @classmethod
     def read(
@@ -42,6 +46,7 @@ class Data:
         copy: bool = True,
     ) -> "Data":
         points, columns = inputs.read_rows(X, copy=copy)
+        given = (X, weights) if points.n * points.d <= MAX_EXACT_ENTRIES else ()
         weights, signs, classes = inputs.read_weights(weights, points.n), None, None
         if labelled:
             signs, classes = inputs.read_labels(y, points.n)
@@ -50,7 +55,7 @@ class Data:
         rows = embed(points, kernel, budget or Budget())
         if points.extent.magnitude.any() and 0 < rows.extent.magnitude.max() < inputs.SMALLEST:
             raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
-        return cls(points, rows, weights, signs, classes, columns, kernel)
+        return cls(points, rows, weights, signs, classes, columns, kernel, *map(_unrounded, given))
 
     @property
     def X(self) -> Matrix:
@@ -94,3 +99,12 @@ class Data:
         return replace(
             self, points=points, all_rows=rows, weights=weights, signs=signs, classes=classes
         )
+
+
+def _unrounded(values: Any) -> NDArray | None:
+    """A copy of valid numbers that may be Fractions, Decimals or integers too long for a float."""
+    if values is None or hasattr(values, "toarray"):
+        return None
+    array = np.asarray(values)
+    long = array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) > 2**53
+    return array.astype(object) if long or array.dtype == object else None

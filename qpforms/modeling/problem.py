@@ -31,12 +31,14 @@ class Statement:
     program: Program
     data: Data
     parameter: Any
+    unrounded: Any = None  # C or ν as the caller gave it, which may be a Fraction
 
     @classmethod
     def read(
         cls, name: str, X: Any, y: Any, parameter: Any, weights: Any, kernel: Any
     ) -> "Statement":
         program = TABLE[name]
+        unrounded = parameter.copy() if isinstance(parameter, np.ndarray) else parameter
         if isinstance(parameter, cp.Parameter):
             if parameter.shape:
                 raise InputError(f"{program.parameter} must be a scalar, not {parameter.shape}.")
@@ -44,8 +46,9 @@ class Statement:
                 _value(program, parameter)
         else:
             parameter = _value(program, parameter)
+        data = Data.read(X, y, weights, labelled=program.labelled, kernel=kernel)
         return cls(
-            program, Data.read(X, y, weights, labelled=program.labelled, kernel=kernel), parameter
+            program, data, parameter, None if isinstance(unrounded, cp.Parameter) else unrounded
         )
 
     @property

@@ -1,0 +1,1 @@
+"""Solves and proofs in rational arithmetic."""

@@ -1,0 +1,57 @@
+"""Conversions among the caller's numbers, FLINT's rationals and arrays of them."""
+
+import numbers
+from fractions import Fraction
+from typing import Any
+
+import flint
+import numpy as np
+from numpy.typing import NDArray
+
+# An object array of FLINT's rationals, which NumPy's operators and masks work on.
+Rationals = NDArray[Any]
+
+
+def rational(value: Any) -> Any:
+    """The rational that an integer, float, Fraction or Decimal is."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.item()
+    if isinstance(value, numbers.Rational):
+        return flint.fmpq(int(value.numerator), int(value.denominator))
+    return flint.fmpq(*value.as_integer_ratio())
+
+
+def rationals(values: Any) -> Rationals:
+    return vector([rational(value) for value in np.ravel(values).tolist()])
+
+
+def vector(entries: list[Any]) -> Rationals:
+    return np.fromiter(entries, dtype=object, count=len(entries))
+
+
+def zeros(size: int) -> Rationals:
+    return np.full(size, flint.fmpq(0), dtype=object)
+
+
+def matrix(array: Rationals) -> Any:
+    return flint.fmpq_mat(array.tolist())
+
+
+def integer_matrix(array: Rationals) -> Any:
+    return flint.fmpz_mat(array.tolist())
+
+
+def entries(matrix: Any) -> Rationals:
+    return vector(matrix.entries()).reshape(matrix.nrows(), matrix.ncols())
+
+
+def total(values: Rationals) -> Any:
+    return sum(values.tolist(), flint.fmpq(0))
+
+
+def fraction(value: Any) -> Fraction:
+    return Fraction(int(value.numerator), int(value.denominator))
+
+
+def rounded(value: Any) -> float:
+    return int(value.numerator) / int(value.denominator)

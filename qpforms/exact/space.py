@@ -1,0 +1,106 @@
+"""Exact inner products among the caller's points. A vector is Σ coef_i·φ(x_i)."""
+
+from typing import Any
+
+import flint
+import numpy as np
+
+from qpforms.core.arrays import Index, dense
+from qpforms.core.data import MAX_EXACT_ENTRIES, Data
+from qpforms.core.kernels.functions import RBF, Polynomial
+from qpforms.errors import InputError
+from qpforms.exact import numbers
+from qpforms.exact.numbers import Rationals, integer_matrix
+
+MAX_KERNEL_ROWS = 2000
+MAX_BITS = 4000  # of an inner product, over the denominator that all share
+
+
+def refuse(reason: str) -> InputError:
+    return InputError(f"exact=True {reason}. Without it, the answer has a proven error bound.")
+
+
+class Space:
+    """k(x_i, x_j) = unit·(gain·<X_i, X_j> + shift)^degree, where all but the unit are integers."""
+
+    def __init__(self, data: Data) -> None:
+        _require_supported(data)
+        points, kernel = data.points, data.kernel or Polynomial(1)
+        given = dense(points.X) if data.exact_X is None else data.exact_X
+        self.n, self.linear, self.degree = points.n, data.kernel is None, kernel.degree
+        self.weights = numbers.rationals(
+            data.weights if data.exact_weights is None else data.exact_weights
+        )
+        values, denominator = numbers.rationals(given), flint.fmpz(1)
+        for other in {value.q for value in values}:
+            denominator = denominator.lcm(other)
+            _require_short(2 * denominator.bit_length())
+        self.X = numbers.vector([value.p * (denominator // value.q) for value in values])
+        self.X, self.denominator = self.X.reshape(points.n, points.d), denominator
+        self._X = integer_matrix(self.X)
+
+        gain = numbers.rational(kernel.gamma) / denominator**2
+        shift = numbers.rational(kernel.coef0)
+        common = gain.q.lcm(shift.q)
+        self.gain, self.shift = (gain * common).p, (shift * common).p
+        self.unit = flint.fmpq(1, common**self.degree)
+        largest = self.gain * np.abs(self.X).max() ** 2 + self.shift
+        self.bits = self.degree * largest.bit_length()
+        _require_short(self.bits)
+        self._columns: dict[int, Rationals] = {}
+
+    def gram(self, index: Index) -> Rationals:
+        """The inner products among some points, in units of `unit`."""
+        rows = integer_matrix(self.X[index])
+        return self._kernel(rows * rows.transpose())
+
+    def scores(self, coef: Rationals) -> Rationals:
+        """The inner product of a vector with every point."""
+        support = np.flatnonzero(coef)
+        if not len(support):
+            return numbers.zeros(self.n)
+        whole, denominator = numbers.matrix(coef[support, None]).numer_denom()
+        if self.linear:
+            products = self._X * (whole.transpose() * integer_matrix(self.X[support])).transpose()
+        else:
+            products = (
+                integer_matrix(np.column_stack([self._column(i) for i in support.tolist()])) * whole
+            )
+        return numbers.vector(products.entries()) * (self.unit / denominator)
+
+    def coordinates(self, coef: Rationals) -> Rationals:
+        """A vector's entries, when there is no kernel."""
+        whole, denominator = numbers.matrix(coef[None, :]).numer_denom()
+        unit = flint.fmpq(1, denominator * self.denominator)
+        return numbers.vector((whole * self._X).entries()) * unit
+
+    def _column(self, i: int) -> Rationals:
+        if i not in self._columns:
+            self._columns[i] = self._kernel(self._X * integer_matrix(self.X[i, :, None]))[:, 0]
+        return self._columns[i]
+
+    def _kernel(self, products: Any) -> Rationals:
+        return (numbers.entries(products) * self.gain + self.shift) ** self.degree
+
+
+def _require_supported(data: Data) -> None:
+    n, d = data.points.n, data.points.d
+    if isinstance(data.kernel, RBF):
+        raise refuse("cannot take an RBF kernel, whose values are irrational")
+    if not isinstance(data.kernel, Polynomial | None):
+        raise refuse(
+            "takes only linear programs and Polynomial kernels: a precomputed or callable Gram "
+            "matrix is already rounded, and so need not be positive semidefinite exactly"
+        )
+    if n * d > MAX_EXACT_ENTRIES:
+        raise refuse(f"takes at most {MAX_EXACT_ENTRIES:,} entries of X, not {n:,} × {d:,}")
+    if data.kernel is not None and n > MAX_KERNEL_ROWS:
+        raise refuse(f"takes at most {MAX_KERNEL_ROWS:,} rows with a kernel, not {n:,}")
+
+
+def _require_short(bits: int) -> None:
+    if bits > MAX_BITS:
+        raise refuse(
+            f"takes inner products of at most {MAX_BITS:,} bits over a common denominator, "
+            f"but these need {bits:,} or more"
+        )
