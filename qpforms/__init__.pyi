@@ -1,4 +1,5 @@
 from . import estimators as estimators
+from .auditing import audit as audit
 from .core.kernels.functions import RBF as RBF
 from .core.kernels.functions import Polynomial as Polynomial
 from .core.kernels.functions import Precomputed as Precomputed

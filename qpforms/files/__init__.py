@@ -1,0 +1,1 @@
+"""Users' files as rows, labels and weights; see docs/command-line.md."""

@@ -1,0 +1,190 @@
+"""Give each column of a table its role: feature, label, weight or none."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from qpforms.core.arrays import Array, Matrix
+from qpforms.errors import InputError
+from qpforms.files import numerals
+from qpforms.files.labels import Labels, read_labels
+from qpforms.files.table import Column, Table, fold
+
+LABEL_NAMES = ("label", "class", "target")
+# A sparse file can name any column, and w has an entry for each.
+MAX_COLUMNS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user says about the columns."""
+
+    label: str | None = None
+    positive: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+    weights: str | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    table: Table
+    X: Matrix
+    features: list[int]
+    label: Column | None = None
+    labels: Labels | None = None
+    weight: Column | None = None
+    weights: Array | None = None
+    ignored: list[Column] = field(default_factory=list)
+
+
+def select(table: Table, roles: Roles, *, labelled: bool) -> Dataset:
+    if 0 in table.cells.shape or table.width > MAX_COLUMNS:
+        raise InputError(
+            f"The table has {table.cells.shape[0]:,} rows and {table.width:,} columns, but needs "
+            f"a row, and from 1 to {MAX_COLUMNS:,} columns."
+        )
+    names = (
+        n for text in roles.ignore for n in ([text] if table.matches(text) else text.split(","))
+    )
+    ignored = list(dict.fromkeys(table.find(name, "--ignore") for name in names))
+    weight = None if roles.weights is None else table.find(roles.weights, "--weights")
+    label = None if roles.label is None else table.find(roles.label, "--label")
+    taken = [column for column in (*ignored, weight, label) if column is not None]
+    if len(set(taken)) < len(taken):
+        raise InputError("--label, --weights and --ignore must name different columns.")
+    left_out = {*taken, *_fillers(table, taken)}
+    features = [k for k in range(table.width) if k not in left_out]
+    if label is None and features:
+        label = _default_label(table, features, taken, labelled)
+        features = [k for k in features if k != label]
+    if not features:
+        raise InputError(f"No column of the {table.width} is left for the features.")
+    unused = [name for name in table.vectors if name not in (label, *taken)]
+
+    cells, mark = table.take(features), roles.decimal
+    if cells.dtype.kind not in "fiub":
+        cells = cells.astype(numerals.TEXT, copy=False)
+        mark = mark or numerals.decimal_mark(cells, table.semicolons)
+        table.format += ", decimal commas" if mark == "," else ""
+    X = _numbers(table, cells, features, mark or ".")
+    weights = (
+        None if weight is None else _weights(table, weight, mark if mark == "," else roles.decimal)
+    )
+    labels = None
+    if labelled and label is not None:
+        labels = read_labels(table, label, roles.positive, mark or ".")
+        classes = [*labels.negative, *labels.positive]
+        if roles.label is None and len(classes) > 2 and float in map(type, classes):
+            raise InputError(
+                f"The label would be {table.title(label)}, but that holds measurements, not "
+                "classes. Choose with --label."
+            )
+    return Dataset(table, X, features, label, labels, weight, weights, [*ignored, *unused])
+
+
+def _fillers(table: Table, taken: list[Column]) -> list[int]:
+    """Columns without a name that are empty, or that number the rows as pandas and R do."""
+    if table.lines is None or scipy.sparse.issparse(table.cells):
+        return []
+    fillers = []
+    for k in range(table.width):
+        if k in taken or (table.name(k) != k and table.name(k) != "Unnamed: 0"):
+            continue
+        if table.cells[0, k] == "" and (table.column(k) == "").all():
+            table.notes.append(f"left out column {k}, which is empty")
+            fillers.append(k)
+        elif k == 0 and table.names:
+            counts = np.arange(len(table.lines) + 1).astype(numerals.TEXT)
+            if not any((table.column(0) == run).all() for run in (counts[:-1], counts[1:])):
+                table.notes.append("column 0 has no name; if it labels the rows, use --ignore 0")
+                continue
+            table.notes.append("left out column 0, which has no name and numbers the rows")
+            fillers.append(0)
+    return fillers
+
+
+def _default_label(
+    table: Table, features: list[int], taken: list[Column], labelled: bool
+) -> Column | None:
+    """The format's own label, a column that is called or looks like one, or the last."""
+    if table.label is not None and table.label not in taken:
+        return table.label
+    last = features[-1]
+    named = [k for k in features if table.names and fold(table.names[k]) in LABEL_NAMES]
+    likely = named[-1] if named else _two_words(table, features)
+    if labelled:
+        if any(name not in taken for name in table.vectors):
+            raise InputError(f"Choose the labels with --label: one of {list(table.vectors)}.")
+        if likely != last and len(_values(table, last)) == 2:
+            raise InputError(
+                f"The label may be {table.title(likely)} or the last, {table.title(last)}. "
+                "Choose with --label."
+            )
+        return likely
+    values = _values(table, likely)
+    if all(map(_is_word, values)) and len(features) > 1:
+        return likely
+    if named or (len(values) == 2 and len(features) > 1):
+        table.notes.append(
+            f"{table.title(likely)} is a feature here; if it is a label, use --label {likely}"
+        )
+    return None
+
+
+def _two_words(table: Table, features: list[int]) -> int:
+    """The only column of words, if it has two and the last has not two values; else the last."""
+    if scipy.sparse.issparse(table.cells):
+        return features[-1]
+    first = np.asarray(table.cells[:1])[0]
+    wordy = [k for k in features if _is_word(fold(str(first[k])))]
+    values = _values(table, wordy[0]) if len(wordy) == 1 else set()
+    if len(values) == 2 != len(_values(table, features[-1])) and all(map(_is_word, values)):
+        return wordy[0]
+    return features[-1]
+
+
+def _is_word(value: str) -> bool:
+    """Whether the cell can be no number, not even one with a unit, such as 5% or 3 kg."""
+    lettered = any(map(str.isalpha, value)) and not value.lstrip("+-−.,")[:1].isdigit()
+    return lettered and value not in numerals.MISSING | {"true", "false", "inf", "-inf"}
+
+
+def _values(table: Table, column: int) -> set[str]:
+    return set(map(fold, set(table.column(column).astype(numerals.TEXT).tolist())))
+
+
+def _weights(table: Table, column: Column, mark: str | None) -> Array:
+    cells = table.column(column)[:, None]
+    if cells.dtype.kind not in "fiub":
+        cells = cells.astype(numerals.TEXT)
+        mark = mark or numerals.decimal_mark(cells, table.semicolons)
+    weights = _numbers(table, cells, [column], mark or ".")[:, 0]
+    if weights.min() < 0:
+        raise InputError(f"The weight is negative at {table.place(int(weights.argmin()), column)}.")
+    return weights
+
+
+def _numbers(table: Table, cells: Any, columns: list[Any], mark: str) -> Any:
+    """The cells as finite floats, or an error that names the first that is none."""
+    is_text = cells.dtype == numerals.TEXT
+    X: Any = numerals.numbers(cells, mark) if is_text else cells.astype(float, copy=False)
+    if np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
+        return X
+    entries = scipy.sparse.coo_array(X)
+    bad = np.flatnonzero(~np.isfinite(entries.data))
+    row, k = int(entries.row[bad[0]]), int(entries.col[bad[0]])
+    cell = str(cells[row, k])
+    message = f"The cell at {table.place(row, columns[k])} is "
+    message += f"{cell!r:.60}, not a finite number" if cell else "empty"
+    if numerals.is_number(cell) and np.isnan(X[row, k]):
+        message += f" with the decimal {'comma' if mark == ',' else 'point'} of the others"
+    if (entries.col[bad] == k).sum() == X.shape[0]:
+        message += (
+            f". That column has no numbers: make it the --label, or use --ignore {columns[k]}"
+        )
+    elif row == 0 and cell and is_text and table.lines is not None and not table.names:
+        message += ". If that line is a header, use --header"
+    raise InputError(message + ".")

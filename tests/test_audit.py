@@ -1,0 +1,101 @@
+"""`audit` on scikit-learn's models."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from conftest import blobs, may_fall_short
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC, NuSVC, OneClassSVM
+
+import qpforms as qp
+
+X, Y = blobs(0, n=41)
+WEIGHTS = np.resize([0.0, 1, 2.5], 41)
+
+
+def test_svc_on_raw_breast_cancer_is_two_percent_above_the_optimum():
+    X, y = load_breast_cancer(return_X_y=True)
+    model = SVC(kernel="linear").fit(X, y)
+    with pytest.warns(qp.AccuracyWarning):
+        found = qp.audit(model, X, y)
+    w, best = model.coef_[0], qp.solve(qp.soft_margin(X, y, C=1))
+    objective = w @ w / 2 + np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0).sum()
+    assert found.status == "inaccurate" and found.objective == pytest.approx(objective)
+    assert 0.01 < found.gap < 0.03
+    assert found.gap == pytest.approx(1 - best.objective / objective, rel=1e-4)
+    assert found.w_error == pytest.approx(np.linalg.norm(w - best.w), rel=1e-4)
+    assert_allclose(found.alpha[model.support_], np.abs(model.dual_coef_[0]))
+
+
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+@pytest.mark.parametrize("model", [SVC(C=3, class_weight="balanced"), OneClassSVM(nu=0.3)])
+def test_a_tight_fit_is_near_the_optimum_and_keeps_its_scores(model, kernel, weights, container):
+    rows, total = container(X + 1), 41 if weights is None else weights.sum()
+    model.set_params(kernel=kernel, tol=1e-10).fit(rows, Y, sample_weight=weights)
+    found = qp.audit(model, rows, Y, sample_weight=weights, tol=1e-4)
+    scale = 1 if isinstance(model, SVC) else 0.3 * total
+    assert found.status == "optimal" and found.kkt.worst < 1e-5
+    assert_allclose(scale * found.decision_function(rows), model.decision_function(rows), atol=1e-8)
+
+
+@may_fall_short
+def test_a_loose_kernel_fit_is_measured_in_feature_space():
+    model = SVC(gamma=1, tol=0.3).fit(X, Y)
+    found, best = qp.audit(model, X, Y), qp.solve(qp.soft_margin(X, Y, 1, kernel=qp.RBF(1)))
+    apart, gram = Y * (found.alpha - best.alpha), np.exp(-((X[:, None] - X) ** 2).sum(axis=2))
+    assert found.status == "inaccurate"
+    assert found.w_error == pytest.approx(np.sqrt(apart @ gram @ apart), rel=1e-3)
+    assert found.gap == pytest.approx(1 - best.objective / found.objective, rel=1e-3)
+
+
+def test_a_pipeline_and_a_precomputed_kernel():
+    pipeline = make_pipeline(StandardScaler(), SVC(kernel="linear", tol=1e-10)).fit(X, Y)
+    assert_allclose(qp.audit(pipeline, X, Y, tol=1e-5).w, pipeline[-1].coef_[0])
+    model = SVC(kernel="precomputed", tol=1e-10).fit(X @ X.T, Y)
+    assert qp.audit(model, X @ X.T, Y, tol=1e-5).status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({}, "a squared hinge and a penalised offset"),
+        ({"loss": "hinge"}, "a penalised offset"),
+        ({"penalty": "l1", "fit_intercept": False}, "a squared hinge and an L1 penalty"),
+    ],
+)
+def test_another_program_is_named(options, said):
+    with pytest.warns(qp.AccuracyWarning, match=f"with {said} solved another program"):
+        found = qp.audit(LinearSVC(max_iter=10**5, **options).fit(X, Y), X, Y)
+    assert said in repr(found) and found.status == "inaccurate"
+
+
+def test_linear_svc_can_solve_the_program_without_an_offset():
+    model = LinearSVC(loss="hinge", fit_intercept=False, class_weight="balanced", tol=1e-10)
+    model.set_params(max_iter=10**6).fit(X, Y, sample_weight=WEIGHTS)
+    found = qp.audit(model, X, Y, sample_weight=WEIGHTS)
+    assert (found.status, found.solver, found.b) == ("optimal", "LinearSVC", None)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "message"),
+    [
+        (SVC(), (X, Y), "not been fitted"),
+        (NuSVC().fit(X, Y), (X, Y), "NuSVC"),
+        (SVC().fit(*load_iris(return_X_y=True)), load_iris(return_X_y=True), "3 classes"),
+        (SVC().fit(X, Y), (X,), "y is missing"),
+        (SVC().fit(X, Y), (X[:, :2], Y), "2 columns"),
+        (SVC().fit(X, Y), (X, Y + 1), "classes"),
+        (SVC().fit(X, Y), (2 * X, Y), "not the data"),
+        (SVC().fit(X, Y), (X, -Y), "not the data"),
+        (SVC().fit(X, Y, sample_weight=WEIGHTS), (X, Y), "sample_weight"),
+        (SVC(kernel="sigmoid").fit(X, Y), (X, Y), "not convex"),
+    ],
+)
+def test_a_mismatch_is_refused(model, data, message):
+    with pytest.raises(qp.InputError, match=message):
+        qp.audit(model, *data)
