@@ -1,4 +1,5 @@
 from . import estimators as estimators
+from . import plot as plot
 from .auditing import audit as audit
 from .core.kernels.functions import RBF as RBF
 from .core.kernels.functions import Polynomial as Polynomial
@@ -9,6 +10,7 @@ from .errors import InputError as InputError
 from .errors import NoClassifier as NoClassifier
 from .errors import NotSeparable as NotSeparable
 from .errors import QPFormsError as QPFormsError
+from .explorer import explore as explore
 from .harness import certify as certify
 from .harness import inspect as inspect
 from .harness import solve as solve

@@ -14,6 +14,7 @@ from qpforms.classifier import Classifier
 from qpforms.core.arrays import Array, Index, frozen
 from qpforms.core.kkt import UNKNOWN, Residuals
 from qpforms.core.task import Data, Program
+from qpforms.display import cards
 from qpforms.errors import NoClassifier, NotSeparable
 from qpforms.rationals import Exact, spell
 from qpforms.solvers.steps import Steps
@@ -173,6 +174,9 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"Solution of {self.title}\n{text.table(self.summary(), indent='  ')}"
+
+    def _repr_html_(self) -> str:
+        return cards.solution(self)
 
     def _require_separable(self) -> None:
         if self.infeasibility is not None:

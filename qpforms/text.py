@@ -23,3 +23,9 @@ def indices(rows: Any) -> str:
 def table(lines: Sequence[Sequence[str]], indent: str = "") -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(indent + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def clip(value: Any, width: int) -> str:
+    """A user's name or label on one short line."""
+    words = " ".join(str(value).splitlines())
+    return words if len(words) <= width else words[: width - 1] + "…"

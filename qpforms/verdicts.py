@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpforms import text
+from qpforms.display import cards
 from qpforms.solution import Solution
 
 # "holds" means proven equal to this accuracy, relative to the size of w.
@@ -73,6 +74,9 @@ class Check:
             lines.append(f"  distance {self.distance:.1e}, error bound {self.bound:.1e}")
         return "\n".join([*lines, text.table(self.sides(), indent="  ")])
 
+    def _repr_html_(self) -> str:
+        return cards.check(self)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Sequence[Check]):
@@ -94,3 +98,6 @@ class Report(Sequence[Check]):
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.checks))
+
+    def _repr_html_(self) -> str:
+        return "".join(map(cards.check, self.checks))

@@ -11,6 +11,7 @@ from qpforms import engine
 from qpforms.core import inputs
 from qpforms.core.arrays import Array
 from qpforms.core.task import TABLE, Data, Program, Task
+from qpforms.display import latex
 from qpforms.errors import InputError
 from qpforms.outcome import Candidate, warn_unless_certified
 from qpforms.solution import Solution, Status
@@ -147,6 +148,9 @@ class Problem(cp.Problem):
         x[-1] *= program.offset_sign
         alpha = _joined([duals[label] for label in program.margin_labels])
         return Candidate(x, alpha, _joined([values.get("xi")]), _joined([duals.get("slack")]))
+
+    def _repr_latex_(self) -> str:
+        return latex.problem(self.statement.program, self.statement.data, self.statement.parameter)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A solved cvxpy Problem holds its solver's workspace, which cannot be pickled.

@@ -1,0 +1,1 @@
+"""How Problems, Solutions and checks appear in a notebook. It needs no extra."""

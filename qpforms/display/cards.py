@@ -1,0 +1,139 @@
+"""Solutions and checks as short HTML. Colours are inherited or translucent, for any theme."""
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qpforms import text
+
+if TYPE_CHECKING:
+    from qpforms.solution import Solution
+    from qpforms.verdicts import Check
+
+SUPPORT_ROWS = 8
+LONGEST_NAME = 40
+
+_GOOD, _BAD, _UNSURE = ("✓", "0,158,115"), ("✗", "213,94,0"), ("?", "230,159,0")
+_BADGES = {
+    "optimal": _GOOD,
+    "holds": _GOOD,
+    "fails": _BAD,
+    "infeasible": _BAD,
+    "unbounded": _BAD,
+    "not_applicable": ("–", "128,128,128"),
+}
+_HEADINGS = {"xi": "ξ", "alpha": "α", "beta": "β", "case": "why it is a support vector"}
+_REASONS = {"on margin": "on the margin", "violator": "violates the margin"}
+
+
+def solution(solution: "Solution") -> str:
+    lines, parts = [(name, _plain_zeros(value)) for name, value in solution.summary()[1:]], []
+    if solution.classifier is not None and solution.support is not None:
+        assert solution.on_margin is not None and solution.violators is not None
+        values = {k: v for k, v in lines if k not in ("support", "on_margin", "violators")}
+        values["rows"] = (
+            f"{len(solution.support):,} support vectors of {len(solution.alpha):,}; "
+            f"{len(solution.on_margin):,} on the margin, "
+            f"{len(solution.violators):,} violators"
+        )
+        if solution.w is not None and solution.classifier.columns:
+            values["w"] = _named(solution.classifier.columns, solution.w)
+        lines, parts = list(values.items()), [_support(solution)]
+    ran = f"{solution.solver}, {solution.seconds:.2g} s"
+    return _card(solution.title, solution.status, ran, _table(None, lines), *parts)
+
+
+def check(check: "Check") -> str:
+    header, *sides = [list(map(_plain_zeros, line)) for line in check.sides()]
+    evidence = ""
+    if not np.isnan(check.distance):
+        evidence = _plain_zeros(f"distance {check.distance:.1e}, error bound {check.bound:.1e}")
+    parts = [_line(check.reason), _table(header, sides, numeric=range(2, len(header)))]
+    if check.cases is not None:
+        counts = zip(*np.unique(check.cases, return_counts=True), strict=True)
+        listed = ", ".join(f"{count:,} in case {case}" for case, count in counts)
+        parts.append(_line(f"Rows in the proof: {listed}.", faint=True))
+    return _card(check.name, check.verdict, evidence, *parts)
+
+
+def _support(solution: "Solution") -> str:
+    """The rows that hold the classifier in place: those on the margin, then the worst violators."""
+    assert solution.support is not None and solution.classifier is not None
+    if not len(solution.support):
+        return ""
+    frame = solution.to_frame().iloc[solution.support]
+    violates = (frame["case"] == "violator").to_numpy()
+    free, capped = frame[~violates].nlargest(SUPPORT_ROWS, "alpha"), frame[violates]
+    free = free.head(max(SUPPORT_ROWS - len(capped), SUPPORT_ROWS // 2))
+    if len(capped):
+        capped = capped.nlargest(SUPPORT_ROWS - len(free), "xi" if "xi" in frame else "alpha")
+    shown = frame.loc[[*free.index, *capped.index]]
+
+    columns: dict[str, Any] = {"row": shown.index}
+    if solution.data is not None and solution.data.signs is not None:
+        labels = solution.classifier.classes[(solution.data.signs[shown.index] > 0).astype(int)]
+        columns["label"] = [text.clip(label, LONGEST_NAME) for label in labels]
+    for name, values in shown.items():
+        cells = [_REASONS.get(v, v) if name == "case" else f"{v + 0.0:.4g}" for v in values]
+        columns[_HEADINGS.get(str(name), str(name))] = cells
+    numeric = [i for i, name in enumerate(columns) if name not in ("label", _HEADINGS["case"])]
+    table = _table(list(columns), zip(*columns.values(), strict=True), numeric)
+    if more := len(frame) - len(shown):
+        table += _line(f"{more:,} more in to_frame()", faint=True)
+    if solution.status != "optimal":
+        table += _line("The numbers are this point's; the reasons are the optimum's.", faint=True)
+    return table
+
+
+def _plain_zeros(words: str) -> str:
+    return re.sub(r"(?<![\d.])0(\.0)?e\+00", "0", words)
+
+
+def _named(columns: Sequence[str], w: Any) -> str:
+    pairs = zip(columns[: text.SHOWN], w, strict=False)
+    shown = ", ".join(f"{text.clip(name, LONGEST_NAME)}: {value:.6g}" for name, value in pairs)
+    return shown + (f", ... {len(w):,} in all" if len(w) > text.SHOWN else "")
+
+
+def _card(title: str, state: str, aside: str, *parts: str) -> str:
+    sign, rgb = _BADGES.get(state, _UNSURE)
+    badge = f"background:rgba({rgb},.25);border-radius:1em;padding:.1em .7em;margin:0 .6em"
+    frame = f"border-left:3px solid rgb({rgb});padding:.1em .8em;margin:.6em 0;overflow-x:auto"
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore" style="{frame}">'
+        f'<div style="margin-bottom:.4em"><strong>{_escape(title)}</strong> '
+        f'<span style="{badge}">{sign} {_escape(state)}</span> '
+        f'<span style="opacity:.75">{_escape(aside)}</span></div>{"".join(parts)}</div>'
+    )
+
+
+def _line(words: str, faint: bool = False) -> str:
+    return f'<div style="margin:.3em 0;opacity:{0.75 if faint else 1}">{_escape(words)}</div>'
+
+
+def _table(
+    header: Sequence[str] | None, lines: Iterable[Sequence[Any]], numeric: Sequence[int] = ()
+) -> str:
+    """Without a header, the first column names each line."""
+
+    def row(cells: Sequence[Any], headings: int) -> str:
+        written = []
+        for i, cell in enumerate(cells):
+            tag, side = "th" if i < headings else "td", "right" if i in numeric else "left"
+            style = f"text-align:{side};padding:.15em .6em;max-width:none"
+            written.append(f'<{tag} style="{style}">{_escape(cell)}</{tag}>')
+        return f'<tr style="background:none">{"".join(written)}</tr>'
+
+    head = f"<thead>{row(header, len(header))}</thead>" if header else ""
+    body = "".join(row(cells, 0 if header else 1) for cells in lines)
+    style = "margin:.3em 0;table-layout:auto;width:auto;font-variant-numeric:tabular-nums"
+    return f'<table style="{style}">{head}<tbody>{body}</tbody></table>'
+
+
+def _escape(value: Any) -> str:
+    # Not every front end honours the ignore classes, but none finds TeX across an element's edge.
+    escaped = html.escape(str(value))
+    return escaped.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")

@@ -1,0 +1,184 @@
+"""The explorer's state. The browser edits it, and gets a new scene after each change."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import numpy as np
+import traitlets
+from numpy.typing import NDArray
+
+from qpforms import engine, text
+from qpforms.core import inputs
+from qpforms.core.arrays import Array
+from qpforms.core.data import Data
+from qpforms.core.kernels.functions import RBF, Polynomial, Precomputed
+from qpforms.core.task import TABLE, Task, find_program
+from qpforms.errors import InputError
+from qpforms.explorer import scene
+from qpforms.plot.plane import Window
+from qpforms.propositions import check_propositions
+from qpforms.solution import Solution
+from qpforms.verdicts import Report
+
+MAX_ROWS = 2000
+SETTINGS = engine.Settings(time_limit=5.0, progress=False)
+
+
+class Explorer(anywidget.AnyWidget):
+    """See `qpforms.explore`. `solution` is None while the points cannot form the program."""
+
+    _esm = Path(__file__).with_name("view.js")
+    _css = Path(__file__).with_name("view.css")
+
+    points: Any = traitlets.Any().tag(sync=True)  # for each row, its coordinates and then ±1
+    program: Any = traitlets.Any().tag(sync=True)
+    C: Any = traitlets.Any().tag(sync=True)
+    nu: Any = traitlets.Any().tag(sync=True)
+    kernel: Any = traitlets.Any().tag(
+        sync=True,
+        to_json=lambda kernel, self: self._kernel_to_json(kernel),
+        from_json=lambda state, self: self._kernel_from_json(state),
+    )
+    _setup: Any = traitlets.Dict().tag(sync=True)
+    _scene: Any = traitlets.Dict().tag(sync=True)
+
+    solution: Solution | None = None
+    report: Report | None = None
+
+    def __init__(self, X: Any, y: Any, *, program: str, C: float, nu: float, kernel: Any) -> None:
+        rows, self._columns = inputs.read_rows(X, copy=False)
+        if rows.d > 2:
+            raise InputError(
+                f"X has {rows.d} columns, but the explorer draws one or two: choose two, or use "
+                "qpforms.plot.boundary."
+            )
+        _require_few(rows.n)
+        table = rows.X if isinstance(rows.X, np.ndarray) else rows.X.toarray()
+        signs, self._classes = np.ones(rows.n), np.array([-1, 1])
+        if y is not None:
+            signs, self._classes = inputs.read_labels(y, rows.n)
+        spread = float(table.var(axis=0).sum()) or 1.0
+        self._width, self._window, self._framed_for = rows.d, Window.around(table), None
+        self._kernels: dict[str, Any] = {
+            "linear": None,
+            "RBF": RBF(1 / spread),
+            "polynomial": Polynomial(3, 1 / spread, 1.0),
+        }
+        points = np.column_stack([table, signs]).tolist()
+        super().__init__(points=points, program=program, C=C, nu=nu, kernel=kernel)
+
+        names = self._columns or (["x"] if rows.d == 1 else ["x₁", "x₂"])
+        self._setup = {
+            "programs": {name: f"{name} ({each.equations[0]})" for name, each in TABLE.items()},
+            "axes": [text.clip(name, 40) for name in names],
+            "labels": [text.clip(label, 16) for label in self._classes],
+            # C·|x|² matters for a linear kernel, and C alone for an RBF.
+            "decades": {"C": _decades(3, 1.0, 1 / spread), "gamma": _decades(2, 1 / spread)},
+        }
+        self._update()
+        self.observe(self._update, ["points", "program", "C", "nu", "kernel"])
+
+    @property
+    def X(self) -> Array:
+        """A copy of the present rows."""
+        return self._table[:, :-1]
+
+    @property
+    def y(self) -> NDArray:
+        """Their labels: the caller's two, or ±1."""
+        return self._classes[(self._table[:, -1] > 0).astype(np.intp)]
+
+    @property
+    def _table(self) -> Array:
+        return np.reshape(self.points, (-1, self._width + 1))
+
+    def __repr__(self) -> str:
+        title = self.solution.title if self.solution else self.program
+        return f"Explorer of {title}, on {len(self.points)} points (live in a running notebook)"
+
+    def _update(self, _change: Any = None) -> None:
+        program, X = TABLE[self.program], self.X
+        self.solution = self.report = refusal = None
+        try:
+            if len(X):
+                self.report = check_propositions(X, nu=self.nu, C=self.C, kernel=self.kernel)
+            if not len(X) or (program.labelled and len(set(self._table[:, -1])) < 2):
+                needs = "points of both labels" if program.labelled else "a point"
+                raise InputError(f"{program.name} needs {needs}: add some with the buttons above.")
+            data = Data.read(X, self.y, labelled=program.labelled, kernel=self.kernel)
+            value = {"C": self.C, "nu": self.nu, None: np.inf}[program.parameter]
+            task = Task(program, replace(data, columns=self._columns), value)
+            self.solution = engine.run(task, SETTINGS).solution(SETTINGS.tol)
+        except InputError as error:
+            refusal = str(error)
+        self._frame()
+        self._scene = scene.describe(program, self._window, self.solution, self.report, refusal)
+
+    def _frame(self) -> None:
+        """Keep the window still under the mouse: move it only when it no longer fits."""
+        program, X, linear = TABLE[self.program], self.X, self.kernel is None
+        mirrored, with_origin = linear and program.paired, linear and not program.labelled
+        fits = self._framed_for == (mirrored, with_origin) and self._window.holds(X)
+        if len(X) and not fits:
+            shown = np.vstack([X, -X]) if mirrored else X
+            self._window = Window.around(shown, with_origin=with_origin, pad=0.2)
+            self._framed_for = (mirrored, with_origin)
+
+    @traitlets.validate("points", "program", "C", "nu", "kernel")
+    def _read(self, proposal: Any) -> Any:
+        read = {
+            "points": self._read_points,
+            "program": lambda name: find_program(name).name,
+            "C": inputs.read_cost,
+            "nu": inputs.read_nu,
+            "kernel": self._read_kernel,
+        }
+        return read[proposal["trait"].name](proposal["value"])
+
+    def _read_points(self, points: Any) -> list[list[float]]:
+        table = inputs.read_numbers(points, "points")
+        if not table.size:
+            return []
+        if table.shape[1:] != (self._width + 1,) or not (np.abs(table[:, -1]) == 1).all():
+            raise InputError(f"points must be rows of {self._width} coordinates and then ±1.")
+        _require_few(len(table))
+        inputs.read_rows(table[:, :-1], copy=False)
+        return table.tolist()
+
+    def _read_kernel(self, kernel: Any) -> Any:
+        if isinstance(kernel, Precomputed | type) or _kernel_name(kernel) is None:
+            raise InputError(
+                f"kernel must be None, qp.RBF(...), qp.Polynomial(...) or a callable, so that it "
+                f"applies to new points; got {kernel!r:.60}."
+            )
+        self._kernels[str(_kernel_name(kernel))] = kernel
+        return kernel
+
+    def _kernel_to_json(self, kernel: Any) -> dict[str, Any]:
+        gamma = kernel.gamma if isinstance(kernel, RBF | Polynomial) else None
+        return {"name": _kernel_name(kernel), "gamma": gamma}
+
+    def _kernel_from_json(self, state: dict[str, Any]) -> Any:
+        kernel = self._kernels[state["name"]]
+        return replace(kernel, gamma=state["gamma"]) if state.get("gamma") else kernel
+
+
+def _kernel_name(kernel: Any) -> str | None:
+    names = {type(None): "linear", RBF: "RBF", Polynomial: "polynomial"}
+    return names.get(type(kernel), "custom" if callable(kernel) else None)
+
+
+def _decades(reach: int, *centres: float) -> list[int]:
+    exponents = [round(math.log10(centre)) for centre in centres]
+    return [min(exponents) - reach, max(exponents) + reach]
+
+
+def _require_few(n: int) -> None:
+    if n > MAX_ROWS:
+        raise InputError(
+            f"X has {n:,} rows, but the explorer takes at most {MAX_ROWS:,}: pass a sample, or use "
+            "qpforms.plot.boundary."
+        )

@@ -1,0 +1,84 @@
+"""The classifier among its data."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qpforms.errors import InputError
+from qpforms.plot import layers, style
+from qpforms.plot.plane import Window
+from qpforms.plot.view import View
+from qpforms.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def boundary(
+    solution: Solution, ax: "Axes | None" = None, *, X: Any = None, y: Any = None
+) -> "Axes":
+    """The data with the boundary, margins, slacks and support vectors.
+
+    Two columns are drawn as a plane. Otherwise the score is drawn against the one column, or
+    against the main direction orthogonal to w. An infeasible hard margin shows its proof.
+    X and y are for a Solution that does not keep its data.
+    """
+    view = View(solution, X, y)
+    if solution.infeasibility is not None:
+        return _overlap(view, ax)
+    if view.is_spatial and view.points.shape[1] == 2:
+        return _plane(view, style.axes(ax, 5.4))
+    return _profile(view, style.axes(ax))
+
+
+def _plane(view: View, ax: "Axes") -> "Axes":
+    solution, at = view.solution, view.points
+    with_origin = not (view.program.labelled or view.has_kernel)
+    window = Window.around(at[view.kept], with_origin=with_origin)
+    layers.rows(ax, view, at)
+    if not solution.degenerate:
+        field = layers.field(view, window)
+        if not (view.has_kernel and view.program.paired):
+            layers.shade(ax, field.region(0.0))
+        for level, look in layers.levels(ax, view):
+            layers.curves(ax, field.curves(level), **look)
+        if not view.has_kernel and solution.w.any():
+            layers.slacks(ax, view, at, window.feet(at, solution.w, view.signs * view.slacks))
+    layers.frame(ax, window, with_origin=with_origin)
+    return style.finish(ax, view.title, *view.axis_names[:2], columns=4)
+
+
+def _profile(view: View, ax: "Axes") -> "Axes":
+    along, name = layers.abscissa(view)
+    at = np.column_stack([along, view.scores])
+    layers.rows(ax, view, at)
+    if not view.solution.degenerate:
+        for level, look in layers.levels(ax, view):
+            ax.axhline(level, **look)
+        layers.slacks(ax, view, at, np.column_stack([along, view.signs * view.level]))
+    if view.is_spatial:
+        x = layers.line_samples(along[view.kept])
+        ax.plot(x, view.solution.decision_function(x), color=style.GREEN, lw=1, label="score")
+    return style.finish(ax, view.title, name, layers.score_name(view), columns=4)
+
+
+def _overlap(view: View, ax: "Axes | None") -> "Axes":
+    """The rows whose weighted means, one for each class, are the same point."""
+    weights = view.solution.infeasibility
+    assert weights is not None
+    if view.is_spatial and view.points.shape[1] == 2:
+        at, names = view.points, view.axis_names
+    else:
+        along, name = layers.abscissa(view)
+        at, names = np.column_stack([along, view.signs]), [name, "label"]
+    if not np.isfinite(at).all():
+        raise InputError("solution is infeasible in feature space, which cannot be drawn.")
+    ax, used = style.axes(ax), weights > 0
+    layers.rows(ax, view, at, support=False)
+    layers.ring(ax, at[used], "row in the proof")
+    if not view.has_kernel:
+        common = np.tile(weights @ at, (used.sum(), 1))
+        style.segments(ax, at[used], common, None, color=style.GREY, linewidth=0.8)
+        star = {"marker": "*", "markersize": 14, "color": style.GREEN, "zorder": 5}
+        style.dots(ax, common[:1], "in both convex hulls", **star)
+    return style.finish(ax, view.title, *names[:2], columns=2)

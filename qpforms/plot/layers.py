@@ -1,0 +1,100 @@
+"""The parts that several pictures share: rows, slacks, margins and the frame around them."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qpforms import extras
+from qpforms.core.arrays import Array
+from qpforms.plot import style
+from qpforms.plot.plane import Field, Window, main_coordinate
+from qpforms.plot.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_SLACKS = 300
+CURVE_SAMPLES = 400
+KERNEL_GRID = 120
+
+
+def rows(ax: "Axes", view: View, at: Array, *, support: bool = True) -> None:
+    """Every row in its class' mark, on a disc if it is a support vector."""
+    shown = view.kept & np.isfinite(at).all(axis=1)
+    style.classes(ax, at[shown], view.signs[shown], view.class_names)
+    if support and not view.solution.degenerate:
+        size = 2 * style.mark_size(shown.sum())
+        disc = {"marker": "o", "markersize": size, "markeredgewidth": 0, "color": style.YELLOW}
+        chosen = shown & view.is_support
+        style.dots(ax, at[chosen], "support vector", alpha=0.55, zorder=1.5, **disc)
+        chosen = shown & view.among(view.solution.on_margin)
+        ring(ax, at[chosen], "on the margin", max(size, 8) if chosen.sum() < 100 else size)
+
+
+def ring(ax: "Axes", at: Array, label: str, size: float = 13) -> None:
+    look = {"markerfacecolor": "none", "markeredgewidth": size / 13, "zorder": 4}
+    style.dots(ax, at, label, marker="o", markersize=size, color=style.ink(ax), **look)
+
+
+def slacks(ax: "Axes", view: View, at: Array, feet: Array) -> None:
+    """A stroke from each violator to its margin, or from an even sample of a crowd."""
+    short = np.flatnonzero((view.slacks > 0) & np.isfinite(at).all(axis=1))
+    shown = short[:: 1 + (len(short) - 1) // MAX_SLACKS] if len(short) else short
+    label = "slack ξ" + (f" ({len(shown)} of {len(short):,})" if len(shown) < len(short) else "")
+    style.segments(ax, at[shown], feet[shown], label, color=style.GREY, linewidth=0.8, zorder=3.2)
+
+
+def levels(ax: "Axes", view: View) -> list[tuple[float, dict[str, Any]]]:
+    """The scores of the boundary and the margins, each with its line's look."""
+    solid = {"color": style.ink(ax), "linewidth": 1.5, "zorder": 3.5}
+    dashed = solid | {"linewidth": 1.0, "linestyle": "--"}
+    margins = [(1.0, dashed | {"label": "margin"}), (-1.0, dashed)] if view.level else []
+    return [(0.0, solid | {"label": "boundary"}), *margins]
+
+
+def field(view: View, window: Window) -> Field:
+    return Field(view.solution.decision_function, window, KERNEL_GRID if view.has_kernel else 2)
+
+
+def curves(ax: "Axes", pieces: list[Array], **look: Any) -> None:
+    if pieces:
+        path = np.concatenate([np.vstack([piece, [np.nan, np.nan]]) for piece in pieces])
+        ax.plot(path[:, 0], path[:, 1], **look)
+
+
+def shade(ax: "Axes", outlines: list[Array]) -> None:
+    """Tint the region that is predicted +1."""
+    if outlines:
+        Path = extras.require("matplotlib.path", "notebook").Path
+        patches = extras.require("matplotlib.patches", "notebook")
+        path = Path.make_compound_path(*(Path(outline, closed=True) for outline in outlines))
+        ax.add_patch(patches.PathPatch(path, color=style.BLUE, alpha=0.07, linewidth=0, zorder=0))
+
+
+def frame(ax: "Axes", window: Window, *, with_origin: bool) -> None:
+    if with_origin and window.holds(np.zeros(2)):
+        look = {"marker": "P", "markersize": 7, "markeredgewidth": 0, "zorder": 4}
+        style.dots(ax, np.zeros((1, 2)), "origin", color=style.ink(ax), **look)
+    ax.set(xlim=(window.low[0], window.high[0]), ylim=(window.low[1], window.high[1]))
+    if window.is_to_scale:
+        ax.set_aspect("equal")
+
+
+def abscissa(view: View) -> tuple[Array, str]:
+    """What a score is drawn against where the rows are not points of a plane, and its name."""
+    if view.is_spatial:
+        return view.points[:, 0], view.axis_names[0]
+    w = view.solution.primal.get("w")
+    name = "main direction of X" if w is None else "main direction orthogonal to w"
+    return view.mirrored(main_coordinate(view.table[0], w)), name
+
+
+def line_samples(along: Array) -> Array:
+    window = Window.around(along[:, None], pad=0.05)
+    return np.linspace(window.low[0], window.high[0], CURVE_SAMPLES)
+
+
+def score_name(view: View) -> str:
+    product = "⟨w, φ(x)⟩" if view.has_kernel else "⟨w, x⟩"
+    offset = {"b": " + b", "rho": " − ρ", None: " − 1" * view.program.one_class}
+    return f"score {product}{offset[view.program.offset]}"

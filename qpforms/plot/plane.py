@@ -1,0 +1,91 @@
+"""Places in the picture plane: the window, a function's level sets, and many columns as one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse.linalg
+
+from qpforms import extras
+from qpforms.core.arrays import Array, Matrix
+
+ASPECT = 4 / 3
+SAMPLED_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    low: Array
+    high: Array
+    is_to_scale: bool  # both axes have one unit, so right angles look right
+
+    @classmethod
+    def around(cls, points: Array, *, with_origin: bool = False, pad: float = 0.1) -> "Window":
+        """The origin is left out if showing it would squeeze the points into a corner."""
+        low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+        reach = np.maximum(high, 0) - np.minimum(low, 0)
+        if with_origin and ((reach <= 5 * (high - low)) | (high == low)).all():
+            low, high = np.minimum(low, 0), np.maximum(high, 0)
+        centre, span = (low + high) / 2, high - low
+        span = np.where(span > 0, span, np.maximum(span.max() or 1.0, 1e-3 * np.abs(centre)))
+        is_to_scale = len(span) == 2 and bool(span.max() <= 5 * span.min())
+        if is_to_scale:
+            span = np.maximum(span, [span[1] * ASPECT, span[0] / ASPECT])
+        return cls(centre - (0.5 + pad) * span, centre + (0.5 + pad) * span, is_to_scale)
+
+    def holds(self, points: Array) -> bool:
+        return bool(((self.low <= points) & (points <= self.high)).all())
+
+    def feet(self, points: Array, w: Array, rises: Array) -> Array:
+        """The places nearest the points, as drawn, at which <w, x> is greater by `rises`."""
+        units = (self.high - self.low) / np.array([ASPECT, 1])[: len(w)]
+        direction = w * (units / units.max()) ** 2
+        return points + rises[:, None] * (direction / float(direction @ w))
+
+
+class Field:
+    """A function sampled on a window. Two samples a side are exact for a linear one."""
+
+    def __init__(self, function: Callable[[Array], Array], window: Window, side: int) -> None:
+        x, y = np.meshgrid(*np.linspace(window.low, window.high, side).T)
+        self._values = function(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+        self._contours: Any = extras.require("contourpy", "notebook").contour_generator(
+            x, y, self._values, line_type="Separate", fill_type="OuterOffset"
+        )
+
+    def curves(self, level: float) -> list[Array]:
+        """A level that is only approached, as far from an RBF's centres, has no curve."""
+        low, high = self._values.min(), self._values.max()
+        slack = 1e-9 * (high - low)
+        return self._contours.lines(level) if low + slack < level < high - slack else []
+
+    def region(self, level: float) -> list[Array]:
+        """The outlines of the part at or above a level. Holes run the other way round."""
+        outlines, starts = self._contours.filled(level, np.inf)
+        parts = zip(outlines, starts, strict=True)
+        return [ring for points, at in parts for ring in np.split(points, at[1:-1])]
+
+
+def main_coordinate(X: Matrix, w: Array | None) -> Array:
+    """Each row's place along the direction of greatest variance that is orthogonal to w."""
+    n, d = X.shape
+    rng = np.random.default_rng(0)
+    sample: Any = X[np.sort(rng.choice(n, min(n, SAMPLED_ROWS), replace=False))]
+    mean = np.asarray(sample.mean(axis=0))
+    unit = w / np.linalg.norm(w) if w is not None and w.any() else np.zeros(d)
+
+    def across(v: Array) -> Array:
+        return v - unit * (unit @ v)
+
+    def scatter(v: Array) -> Array:
+        centred = sample @ across(v) - mean @ across(v)
+        return across(centred @ sample - centred.sum() * mean)
+
+    start = scatter(rng.normal(size=d))
+    if d < 2 or not start.any():
+        return np.zeros(n)
+    operator: Any = scipy.sparse.linalg.LinearOperator
+    _, vectors = scipy.sparse.linalg.eigsh(operator((d, d), scatter), 1, v0=start, tol=1e-6)
+    direction = across(vectors[:, 0])
+    return X @ (direction * np.sign(direction[np.abs(direction).argmax()]))

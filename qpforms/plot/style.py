@@ -1,0 +1,87 @@
+"""The one visual language. Colours are safe for colour-blind readers, and shapes repeat them."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qpforms import extras, text
+from qpforms.core.arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+RED, BLUE, GREEN, ORANGE, PURPLE = "#D53E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7"
+YELLOW, GREY = "#F0D722", "#888888"
+
+# The lecture's marks, by label.
+MARKS: dict[int, dict[str, Any]] = {
+    -1: {"marker": "o", "color": RED, "markerfacecolor": "none", "linestyle": "none"},
+    1: {"marker": "x", "color": BLUE, "linestyle": "none"},
+}
+# For series that are not classes.
+SERIES = [(GREEN, "o"), (ORANGE, "s"), (PURPLE, "^"), (GREY, "D")]
+CROWD = 2000  # from this many marks on, vector files hold them as a bitmap
+
+
+def axes(ax: "Axes | None", height: float = 5.0) -> "Axes":
+    if ax is not None:
+        return ax
+    pyplot = extras.require("matplotlib.pyplot", "notebook")
+    return pyplot.subplots(figsize=(6.4, height), layout="compressed")[1]
+
+
+def ink(ax: "Axes") -> Any:
+    """Black, or white in a dark style."""
+    return ax.xaxis.label.get_color()
+
+
+def literal(words: Any) -> str:
+    """A user's text, which matplotlib must not read as mathematics."""
+    return text.clip(words, 40).replace("$", r"\$")
+
+
+def mark_size(count: int) -> float:
+    return float(np.clip(6.5 * (60 / max(count, 1)) ** 0.25, 1.5, 6.5))
+
+
+def dots(ax: "Axes", at: Array, label: str | None, **look: Any) -> None:
+    """Unjoined marks at the rows of `at`."""
+    if len(at):
+        look = {"linestyle": "none", "rasterized": len(at) > CROWD} | look
+        ax.plot(at[:, 0], at[:, 1], label=label, **look)
+
+
+def classes(ax: "Axes", at: Array, signs: Array, names: dict[int, str]) -> None:
+    size = mark_size(len(at))
+    look = {"markersize": size, "markeredgewidth": size / 4.5, "zorder": 3}
+    look["alpha"] = 1.0 if len(at) <= CROWD else max(0.2, (CROWD / len(at)) ** 0.5)
+    # In a crowd the classes take turns, so that the last one drawn does not bury the other.
+    turns = 1 if len(at) <= CROWD else 16
+    for turn in range(turns):
+        for sign, name in names.items():
+            part = at[signs == sign][turn::turns]
+            dots(ax, part, None if turn else name, rasterized=turns > 1, **MARKS[sign], **look)
+
+
+def segments(ax: "Axes", start: Array, end: Array, label: str | None, **look: Any) -> None:
+    """Separate strokes, as one artist."""
+    if len(start):
+        path = np.stack([start, end, np.full(start.shape, np.nan)], axis=1).reshape(-1, 2)
+        ax.plot(path[:, 0], path[:, 1], label=label, **look)
+
+
+def finish(ax: "Axes", title: str, xlabel: str, ylabel: str, columns: int = 3) -> "Axes":
+    """Label the axes, and put the legend under them, where it covers nothing."""
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.set_title(title, fontsize="medium")
+    ax.spines[["top", "right"]].set_visible(False)
+    if labels := ax.get_legend_handles_labels()[1]:
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.6}
+        if max(map(len, labels)) > 24:
+            columns = min(columns, 2)
+        legend = ax.legend(ncols=columns, frameon=False, fontsize="small", columnspacing=1, **place)
+        for handle in legend.legend_handles:  # a crowd's marks are too faint to serve as a key
+            key: Any = handle
+            if hasattr(key, "get_markersize") and key.get_markersize() < 5:
+                key.set(markersize=6, markeredgewidth=1.2, alpha=1)
+    return ax

@@ -1,0 +1,183 @@
+"""A Solution's rows as every picture needs them, whichever program it solved."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpforms.core import inputs
+from qpforms.core.arrays import Array, Index, Matrix
+from qpforms.core.kernels.functions import Precomputed
+from qpforms.core.task import Program
+from qpforms.errors import InputError
+from qpforms.plot import style
+from qpforms.solution import Solution, Status
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Arrays cover the program's rows: 2n of them for paired data, the mirror images last."""
+
+    solution: Solution
+    given_X: Any = None
+    given_y: Any = None
+
+    def __post_init__(self) -> None:
+        require_solution(self.solution)
+        if self.solution.program is None:
+            raise InputError("solution is of an edited or foreign QP, for which only kkt draws.")
+
+    @property
+    def program(self) -> Program:
+        assert self.solution.program is not None
+        return self.solution.program
+
+    @property
+    def title(self) -> str:
+        return title(self.solution)
+
+    @cached_property
+    def scores(self) -> Array:
+        self.solution._require_classifier()
+        return np.asarray(self.solution.scores)
+
+    @property
+    def size(self) -> int:
+        overlap = self.solution.infeasibility
+        return len(self.scores if overlap is None else overlap)
+
+    @property
+    def level(self) -> float:
+        """The value of y·score on the margin. A one-class margin is the boundary itself."""
+        return 0.0 if self.program.one_class else 1.0
+
+    @property
+    def has_kernel(self) -> bool:
+        data = self.solution.data
+        return "w" not in self.solution.primal if data is None else data.kernel is not None
+
+    @cached_property
+    def table(self) -> tuple[Matrix, inputs.Names]:
+        """The caller's X, and its column names."""
+        data, classifier = self.solution.data, self.solution.classifier
+        if self.given_X is None:
+            if data is None:
+                raise InputError("X is missing: this solution does not keep its data, so pass X=.")
+            return data.points.X, data.columns
+        rows, columns = inputs.read_rows(self.given_X, copy=False)
+        n = data.points.n if data else self.size // (1 + self.program.paired)
+        d = classifier.width if classifier else rows.d
+        if (rows.n, rows.d) != (n, d):
+            raise InputError(f"X has shape {rows.X.shape}, but the program's had {(n, d)}.")
+        return rows.X, columns or (classifier.columns if classifier else None)
+
+    @property
+    def is_spatial(self) -> bool:
+        """Whether the rows can be drawn where they are."""
+        kernel = self.solution.data and self.solution.data.kernel
+        return self.table[0].shape[1] <= 2 and not isinstance(kernel, Precomputed)
+
+    def mirrored(self, values: Array) -> Array:
+        """Coordinates of the caller's rows, then those of their mirror images if there are any.
+
+        With a kernel, −φ(x) has no place among the inputs, so its coordinates are NaN.
+        """
+        if len(values) == self.size:
+            return values
+        return np.concatenate([values, values * (np.nan if self.has_kernel else -1)])
+
+    @cached_property
+    def points(self) -> Array:
+        X: Any = self.table[0]
+        return self.mirrored(X if isinstance(X, np.ndarray) else X.toarray())
+
+    @property
+    def axis_names(self) -> list[str]:
+        X, columns = self.table
+        plain = ["x"] if X.shape[1] == 1 else ["x₁", "x₂"]
+        return [style.literal(name) for name in columns] if columns else plain
+
+    @cached_property
+    def signs(self) -> Array:
+        solution, program = self.solution, self.program
+        if not program.labelled:
+            return np.repeat([1.0, -1.0][: 1 + program.paired], self.size // (1 + program.paired))
+        if solution.data is not None and solution.data.signs is not None:
+            return solution.data.signs
+        if self.given_y is not None:
+            return inputs.read_labels(self.given_y, self.size)[0]
+        # ξ = (1 − y·score)⁺ gives the label away, except at a score of 0.
+        signs = np.sign(self.scores * (1 if solution.xi is None else 1 - solution.xi))
+        if not signs[self.kept].all():
+            raise InputError("y is missing: this solution does not keep its labels, so pass y=.")
+        return signs
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        if self.program.one_class:
+            return {1: "data"}
+        if self.program.paired:
+            return {-1: "−φ(x), label −1" if self.has_kernel else "−x, label −1", 1: "x, label +1"}
+        source: Any = self.solution.classifier or self.solution.data
+        labels = source.classes
+        if labels.tolist() == [-1, 1]:
+            return {-1: "label −1", 1: "label +1"}
+        low, high = map(style.literal, labels)
+        return {-1: f"label {low} (−1)", 1: f"label {high} (+1)"}
+
+    @cached_property
+    def caps(self) -> Array:
+        """The upper end of each α's box: infinite without slack, and 0 at zero weight."""
+        solution, data = self.solution, self.solution.data
+        if data is None:
+            unbounded = np.full(self.size, np.inf)
+            return unbounded if solution.beta is None else solution.alpha + solution.beta
+        weights = np.tile(data.weights, self.size // len(data.weights))
+        if not solution.parameter:
+            return np.where(weights > 0, np.inf, 0.0)
+        if self.program.parameter == "nu":
+            return weights / (solution.parameter * weights.sum())
+        return weights * solution.parameter
+
+    @cached_property
+    def kept(self) -> NDArray[np.bool_]:
+        return self.caps > 0
+
+    def among(self, rows: Index | None) -> NDArray[np.bool_]:
+        chosen = np.zeros(self.size, dtype=bool)
+        chosen[[] if rows is None else rows] = True
+        return chosen
+
+    @property
+    def is_support(self) -> NDArray[np.bool_]:
+        """Paired with a kernel, a row also stands for its mirror image, which is not drawn."""
+        chosen = self.among(self.solution.support)
+        if self.has_kernel and self.program.paired:
+            chosen |= np.roll(chosen, self.size // 2)
+        return chosen
+
+    @cached_property
+    def slacks(self) -> Array:
+        """How far each row falls short of its margin, rounding on the margin aside."""
+        short = np.maximum(self.level - self.signs * self.scores, 0.0) * self.kept
+        if self.solution.status == Status.OPTIMAL:
+            short[self.among(self.solution.on_margin)] = 0.0
+        return short
+
+
+def require_solution(solution: Any) -> None:
+    if not isinstance(solution, Solution):
+        raise InputError(
+            f"solution must be a Solution, as from qp.solve(problem) or an estimator's "
+            f"solution_, not {type(solution).__name__}."
+        )
+
+
+def title(solution: Solution) -> str:
+    """The program, and anything that should make a reader doubt the picture."""
+    name = solution.title.replace(", nu =", ", ν =")
+    if solution.degenerate:
+        return f"{name}: w = 0, no classifier"
+    return name if solution.status == Status.OPTIMAL else f"{name}: {solution.status}"

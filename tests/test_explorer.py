@@ -1,0 +1,108 @@
+"""The explorer's Python half. `set_state` is how the browser's changes arrive."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import blobs, build
+from numpy.testing import assert_allclose
+
+import qpforms as qp
+
+
+def scene(explorer):
+    """What is sent to the browser, which must be strict JSON."""
+    return json.loads(json.dumps(explorer.get_state(), allow_nan=False))["_scene"]
+
+
+@pytest.mark.parametrize("name", qp.PROGRAMS)
+@pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
+@pytest.mark.parametrize("d", [1, 2])
+def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):
+    X, y = blobs(0, n=20, d=d, separable=name == "hard_margin")
+    explorer = qp.explore(X, y, kernel=kernel)
+    explorer.set_state({"program": name, "C": 0.4, "nu": 0.73})
+    truth = qp.solve(build(name, X, y, C=0.4, nu=0.73, kernel=kernel))
+    assert_allclose(explorer.solution.objective, truth.objective)
+
+    drawn = scene(explorer)
+    assert_allclose(np.array(drawn["duals"]["rows"])[:, 1], truth.alpha)
+    assert drawn["ringed"] == truth.on_margin.tolist()
+    assert drawn["boundary"] or drawn["margins"]
+    for key, level in (("boundary", 0), ("margins", 1)):
+        for curve in drawn[key]:
+            scores = truth.decision_function(np.array(curve)[:, :d])
+            assert_allclose(abs(scores), level, atol=0.03 if kernel else 1e-9)
+    report = qp.check_propositions(X, nu=0.73, C=0.4, kernel=kernel)
+    assert drawn["verdicts"] == [[check.name, check.verdict, check.reason] for check in report]
+
+
+def test_edits_are_read_back_and_leave_the_callers_data_alone():
+    X = pd.DataFrame({"a": [-1.0, 1.0], "b": [0.0, 0.0]})
+    explorer = qp.explore(X, ["no", "yes"], C=100)
+    window = scene(explorer)["axes"]
+    explorer.set_state({"points": [[-1, 0, -1], [1, 0, 1], [0, 0, 1]]})
+    assert explorer.X.tolist() == [[-1, 0], [1, 0], [0, 0]]
+    assert explorer.y.tolist() == ["no", "yes", "yes"]
+    assert_allclose([*explorer.solution.w, explorer.solution.b], [2, 0, 1])
+    assert explorer.solution.predict(X).tolist() == ["no", "yes"]
+    assert scene(explorer)["axes"] == window and X["a"].tolist() == [-1, 1]
+    explorer.points = [*explorer.points, [50, 0, 1]]
+    assert scene(explorer)["axes"][0]["high"] > 50
+
+
+def test_the_kernel_keeps_its_other_settings():
+    explorer = qp.explore(*blobs(0, d=2), kernel=qp.Polynomial(2, 1, 3))
+    explorer.set_state({"kernel": {"name": "linear"}})
+    assert explorer.solution.w is not None
+    explorer.set_state({"kernel": {"name": "polynomial", "gamma": 0.25}})
+    assert explorer.kernel == explorer.solution.data.kernel == qp.Polynomial(2, 0.25, 3)
+    explorer.kernel = lambda A, B: A @ B.T
+    assert explorer.get_state()["kernel"] == {"name": "custom", "gamma": None}
+
+
+@pytest.mark.parametrize(
+    ("program", "points", "note"),
+    [
+        ("hard_margin", [[0, 0, 1], [2, 2, 1], [0, 2, -1], [2, 0, -1]], "No boundary separates"),
+        ("one_class_nu", [[1, 1, 1], [-1, -1, 1]], "w = 0"),
+        ("paired", [[0, 0, 1]], "w = 0"),
+        ("soft_margin", [[1, 1, 1], [2, 1, 1]], "both labels"),
+        ("one_class_c", [], "needs a point"),
+    ],
+)
+def test_states_without_a_classifier_are_explained_and_left_again(program, points, note):
+    explorer = qp.explore([[1, 1], [3, 3]], [0, 1], program=program)
+    before = explorer.points
+    explorer.set_state({"points": points})
+    assert note in scene(explorer)["note"] and "boundary" not in scene(explorer)
+    explorer.set_state({"points": before})
+    assert scene(explorer)["note"] is None and explorer.solution.status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ({"X": np.ones((4, 3))}, "3 columns"),
+        ({"X": np.ones(2001)}, "at most 2,000"),
+        ({"y": [1, 2, 3]}, "3 classes"),
+        ({"program": "ridge"}, "Unknown program"),
+        ({"C": 0}, "C must be positive"),
+        ({"C": None}, "C must be a number"),
+        ({"nu": 2}, "nu must be between"),
+        ({"kernel": qp.Precomputed()}, "new points"),
+        ({"kernel": "rbf"}, "kernel must be"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, phrase):
+    with pytest.raises(qp.InputError, match=phrase):
+        qp.explore(**{"X": [1, 2, 3]} | arguments)
+
+
+def test_a_refused_change_leaves_the_state():
+    explorer = qp.explore([1, 2, 3])
+    for points in ([[np.nan, 1]], [[1, 0]], [1, 1]):
+        with pytest.raises(qp.InputError):
+            explorer.points = points
+    assert explorer.X.ravel().tolist() == [1, 2, 3]
