@@ -2,19 +2,29 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint lab notebooks test-browser
 
 demo: $(VENV)/.base
 	$(BIN)/qpforms check
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/.notebook
 	$(BIN)/pytest
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev $(VENV)/.notebook
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/basedpyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
+
+# --allow-root is for containers. The server still listens on loopback alone, behind a token.
+lab: $(VENV)/.notebook
+	$(BIN)/jupyter-lab --allow-root notebooks/1-tour.ipynb
+
+notebooks: $(VENV)/.notebook
+	$(BIN)/python notebooks/refresh.py
+
+test-browser: $(VENV)/.dev $(VENV)/.notebook $(VENV)/.browser
+	$(BIN)/pytest tests/browser
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,61 @@
+"""Every notebook runs, bears out what its text says, and reads without a kernel."""
+
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+
+# Run after each notebook's last cell, on its own variables.
+CLAIMS = {
+    "1-tour": """
+assert all(answer.status == "optimal" for answer in [*answers, edited])
+assert np.allclose(smaller.w, solution.w) and solution.to_frame().case[[0, 1, 11]].nunique() == 3
+assert np.isclose(edited.dual["prior"], (edited.objective - relaxed.objective) / epsilon, rtol=1e-3)
+""",
+    "2-soft-margins": """
+assert abs(-hard.b / hard.w[0] - 4) < 0.2 and (hard.predict(x) != y).sum() == 2
+assert np.isclose(lagrangian(w, 100.0, xi + 7), solution.objective) and np.allclose(alpha + beta, C)
+assert np.allclose([y[j] - X[j] @ w_dual, dual.dual["balance"]], b)
+assert np.isclose(dual.objective, solution.objective)
+""",
+    "3-one-class-and-paired": """
+assert first and second and third and separable and wrong.verdict == "fails"
+assert second.b == 0.25 and centred.verdict == qp.check_separable(X).verdict == "not_applicable"
+assert thresholds == sorted(thresholds) and thresholds[-1] == 1
+""",
+    "4-real-data": """
+assert claims == ["optimal"] * 3 and [a.status for a in answers[:2]] == ["inaccurate"] * 2
+assert all((a.predict(X) == -1).sum() <= 3 for a in answers[:2]) and len(best.violators) == 56
+assert (answers[0].alpha > 50 * C).sum() == 1 and qp.solve(problem, "clarabel").status == "optimal"
+assert svc.fit_status_ == 0 and judged.objective > 1.001 * exact.objective
+""",
+    "5-smo-and-kernels": """
+assert report and (np.diff(steps.objective) > -1e-14).all() and (np.diff(steps.gap) > 0).any()
+assert curved.w is None and qp.check_proposition_2(moons, C=0.012, kernel=kernel).b > 0
+""",
+}
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def figures(notebook):
+    return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook(path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    stored, fresh = (nbformat.read(path, as_version=4) for _ in range(2))
+    fresh.cells.append(nbformat.v4.new_code_cell(CLAIMS[path.stem]))
+    nbclient.execute(fresh)
+
+    assert figures(stored) == figures(fresh) > 0, "run `make notebooks`"
+    counts = [cell.execution_count for cell in stored.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert not [output for output in outputs(stored) if output.get("name") == "stderr"]
+    assert not [output for output in outputs(fresh) if "Warning" in output.get("text", "")]
