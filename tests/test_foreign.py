@@ -164,6 +164,18 @@ def test_never_claims_wrongly_on_awkward_data(seed):
                 assert solution.objective == pytest.approx(right.objective, rel=1e-6, abs=zero)
 
 
+@pytest.mark.parametrize("exact_fit", [False, True])
+def test_least_squares_on_timestamps_or_with_no_residual(exact_fit):
+    minutes, noise = np.arange(200.0), np.random.default_rng(0).normal(size=200)
+    targets, x = 0.01 * minutes + noise * (not exact_fit), vector()
+    slope = np.polyfit(minutes, targets, 1)[0] / 60
+    times = 60 * minutes + 1.7e9 * (not exact_fit)
+    problem = least(cp.sum_squares(x[0] * times + x[1] - targets - 1))
+    for solution in (qp.solve(problem), qp.inspect(problem)):
+        assert solution.status == "optimal"
+        assert solution.primal["x"][0] == pytest.approx(slope, rel=1e-7)
+
+
 @both_solvers
 def test_limit(solver):
     with pytest.warns(qp.AccuracyWarning, match="limit"):

@@ -12,7 +12,7 @@ from qpforms.core.arrays import Array, Mask
 from qpforms.core.kkt import Residuals
 from qpforms.engine import Settings
 from qpforms.modeling import backends
-from qpforms.modeling.canonical import CanonicalQP
+from qpforms.modeling.canonical import ROUNDING, CanonicalQP
 from qpforms.solvers.clock import Clock
 
 ATTEMPTS = 5
@@ -66,8 +66,9 @@ def complete(qp: CanonicalQP, x: Array, z: Array, clock: Clock) -> Answer | None
         # cvxpy's variables bound expressions from above, so the least values suit every constraint.
         defining, A = unknown & (abs(qp.A) @ hidden > 0), qp.A[:, hidden]
         cost = (qp.P @ x + qp.c + (qp.signed & ~unknown) @ qp.A)[hidden]
-        rhs, equalities = (qp.b - qp.A @ x)[defining], int(defining[: qp.equalities].sum())
-        part = CanonicalQP(qp.P[hidden][:, hidden], cost, A[defining], rhs, equalities)
+        rhs, equalities = qp.b - qp.A @ x, int(defining[: qp.equalities].sum())
+        rhs[np.abs(rhs) <= ROUNDING * (abs(qp.A) @ np.abs(x))] = 0.0
+        part = CanonicalQP(qp.P[hidden][:, hidden], cost, A[defining], rhs[defining], equalities)
         if (found := best(answers(part, CLARABEL, clock), CLARABEL.tol)) is None:
             return None
         x[hidden] = found.x

@@ -30,6 +30,7 @@ TIGHT: dict[str, dict[str, Any]] = {
         "polishing": True,
         "polish_refine_iter": 20,
     },
+    "highs": {"qp_regularization_value": 1e-10, "qp_iteration_limit": 100_000},
     "piqp": {"eps_abs": 1e-11, "eps_rel": 1e-12, "eps_duality_gap_rel": 1e-12},
     "scs": {"eps_abs": 1e-11, "eps_rel": 1e-11},
 }

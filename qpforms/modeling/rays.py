@@ -12,6 +12,21 @@ from qpforms.solvers.clock import Clock
 
 # The largest system, in entries, that is solved in rationals.
 MAX_EXACT_ENTRIES = 1_000_000
+# The arithmetic that may go into mending a wrong guess. Unchecked, that can take minutes.
+MAX_PIVOT_WORK = 1_000_000
+
+
+class _Pivots(Clock):
+    """A clock that allows one exact solve, and more while they stay within MAX_PIVOT_WORK."""
+
+    def __init__(self, clock: Clock, columns: int) -> None:
+        super().__init__(clock.remaining)
+        self._columns, self._work = columns, 0
+
+    def tick(self, stage: str) -> bool:
+        affordable = self._work <= MAX_PIVOT_WORK
+        self._work += (self._columns + self.iterations) ** 3  # each pivot can add a column
+        return super().tick(stage) and affordable
 
 
 def proves_infeasible(qp: CanonicalQP, clock: Clock) -> bool:
@@ -52,7 +67,8 @@ def _solvable(M: Any, rhs: Array, clock: Clock) -> bool:
     used = np.flatnonzero((np.diff(M.indptr) > 0) | (rhs != 0))
     if len(used) * len(support) > MAX_EXACT_ENTRIES:
         return False
-    proof = farkas.nonnegative_solution(M[used].toarray(), rhs[used], vertex[support], clock)
+    pivots = _Pivots(clock, int(np.count_nonzero(vertex)))
+    proof = farkas.nonnegative_solution(M[used].toarray(), rhs[used], vertex[support], pivots)
     return proof is not None
 
 
