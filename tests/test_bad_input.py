@@ -72,10 +72,10 @@ def test_bad_labels(name, bad, message):
 NOT_NUMBERS = [np.nan, np.inf, None, "1", [1, 1], True, cp.Parameter(2), cp.Variable()]
 
 
-@pytest.mark.parametrize("C", [0, -1, 1e-300, *NOT_NUMBERS])
+@pytest.mark.parametrize("C", [0, -1, 1e-300, 10**400, *NOT_NUMBERS], ids=lambda C: f"{C!s:.8}")
 def test_bad_c(C):
     for call in (qp.one_class_c, qp.paired, qp.check_proposition_2, qp.check_proposition_3):
-        with pytest.raises(qp.InputError, match=r"^C must"):
+        with pytest.raises(qp.InputError, match=r"^C (must|has .* too large)"):
             call(X, C)
 
 

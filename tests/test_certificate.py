@@ -36,6 +36,7 @@ def assert_bounds_hold(solution, oracle):
     if solution.gap < np.inf:
         assert value - oracle.value <= solution.gap * size * (1 + 1e-9)
     assert (solution.status == "optimal") == (solution.gap <= TOL)
+    assert solution.dual_objective <= oracle.value + 1e-9 * max(size, abs(solution.dual_objective))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

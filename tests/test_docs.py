@@ -2,9 +2,12 @@
 
 import doctest
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+
+import qpforms as qp
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(?:python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -24,4 +27,5 @@ def test_examples(page, tmp_path, monkeypatch):
             assert not runner.run(example, clear_globs=False).failed
             names = example.globs
         else:
-            exec(compile(block, f"an example in {page.name}", "exec"), names)
+            with pytest.warns(qp.AccuracyWarning) if "# warns" in block else nullcontext():
+                exec(compile(block, f"an example in {page.name}", "exec"), names)
