@@ -1,0 +1,42 @@
+"""The `qpforms` command; see docs/command-line.md."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from qpforms.cli.arguments import parser
+from qpforms.errors import AccuracyWarning, InputError, QPFormsError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for terminals that lack Greek
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = parser().parse_args(argv)
+    try:
+        from qpforms.cli import commands  # slow to import, and not needed for --help
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AccuracyWarning)  # the report gives every status
+            succeeded = getattr(commands, arguments.command)(arguments)
+        sys.stdout.flush()
+        return 0 if succeeded else FAILED
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (InputError, OSError, ModuleNotFoundError) as error:
+        return _stop(error, BAD_INPUT)
+    except QPFormsError as error:
+        return _stop(error, FAILED)
+    except MemoryError as error:
+        return _stop(f"Out of memory. {error}", FAILED)
+    except KeyboardInterrupt:
+        return _stop("Interrupted.", INTERRUPTED)
+
+
+def _stop(reason: object, code: int) -> int:
+    print(f"qpforms: {reason}", file=sys.stderr)
+    return code

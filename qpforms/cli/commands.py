@@ -1,0 +1,118 @@
+"""`qpforms check` and `qpforms solve`. Each returns whether it succeeded."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from qpforms import dispatch
+from qpforms.cli import outputs, reports
+from qpforms.cli.arguments import DECIMALS
+from qpforms.core import inputs
+from qpforms.core.data import Data
+from qpforms.core.kernels.matrix import Budget
+from qpforms.core.task import Program, Task, find_program
+from qpforms.engine import OWN_SOLVERS, Settings
+from qpforms.errors import InputError
+from qpforms.files.dataset import Dataset, Roles, select
+from qpforms.files.delimited import Layout
+from qpforms.files.formats import read_table
+from qpforms.files.table import Table
+from qpforms.named_kernels import find_kernel, with_kernel
+from qpforms.propositions import check_propositions
+
+WINE = "Wine (UCI), min-max scaled"
+
+
+def check(arguments: Namespace) -> bool:
+    nu, C, solver = inputs.read_nu(arguments.nu), inputs.read_cost(arguments.C), arguments.solver
+    if arguments.file is None:
+        source, dataset = WINE, _wine(arguments)
+        solvers = [solver, "clarabel"] if solver in OWN_SOLVERS else ["auto", solver]
+    else:
+        source, dataset, solvers = str(arguments.file), _read(arguments, False), [solver]
+    kernel = _kernel(arguments, _data(dataset))
+    options = {"nu": nu, "C": C, "weights": dataset.weights, "kernel": kernel}
+    found = {name: check_propositions(dataset.X, solver=name, **options) for name in solvers}
+    show = reports.checks_json if arguments.json else reports.checks_text
+    print(show(reports.describe(source, dataset, kernel), found))
+    return all(check.verdict in ("holds", "not_applicable") for check in found[solvers[0]])
+
+
+def solve(arguments: Namespace) -> bool:
+    program = find_program(arguments.program)
+    value = _parameter(program, arguments)
+    settings = Settings(arguments.solver, arguments.tol, arguments.time_limit)
+    if arguments.positive and not program.labelled:
+        raise InputError(f"--positive is for two classes, but {program.name} takes no labels.")
+    outputs.require_writable(arguments.file, arguments.table, arguments.plot)
+    dataset = _read(arguments, program.labelled)
+    data = _data(dataset)
+    data = with_kernel(data, _kernel(arguments, data), Budget())
+    solution = dispatch.run(Task(program, data, value), settings).solution(settings.tol)
+
+    if solution.status == "optimal":
+        outputs.write(solution, dataset, arguments.table, arguments.plot)
+    elif arguments.table or arguments.plot:
+        print(f"qpforms: Wrote no file, as the status is {solution.status!r}.", file=sys.stderr)
+    show = reports.solution_json if arguments.json else reports.solution_text
+    print(show(reports.describe(str(arguments.file), dataset, data.kernel), solution))
+    return solution.status == "optimal"
+
+
+def _parameter(program: Program, arguments: Namespace) -> float:
+    for name in ("C", "nu"):
+        if getattr(arguments, name) is not None and name != program.parameter:
+            takes = f"--{program.parameter}" if program.parameter else "neither --C nor --nu"
+            raise InputError(f"--{name} was given, but {program.name} takes {takes}.")
+    if program.parameter == "nu":
+        return inputs.read_nu(0.5 if arguments.nu is None else arguments.nu)
+    if program.parameter == "C":
+        return inputs.read_cost(1.0 if arguments.C is None else arguments.C)
+    return float("inf")
+
+
+def _layout(arguments: Namespace) -> Layout:
+    return Layout(arguments.encoding, arguments.delimiter, arguments.skip, arguments.header)
+
+
+def _roles(arguments: Namespace) -> Roles:
+    decimal = DECIMALS.get(arguments.decimal)
+    return Roles(arguments.label, arguments.positive, arguments.ignore, arguments.weights, decimal)
+
+
+def _read(arguments: Namespace, labelled: bool) -> Dataset:
+    try:
+        table = read_table(arguments.file, _layout(arguments))
+        return select(table, _roles(arguments), labelled=labelled)
+    except (InputError, OSError) as error:
+        raise InputError(f"{arguments.file}: {getattr(error, 'strerror', error)}") from None
+
+
+def _wine(arguments: Namespace) -> Dataset:
+    from sklearn.datasets import load_wine
+    from sklearn.preprocessing import minmax_scale
+
+    if (_layout(arguments), _roles(arguments)) != (Layout(), Roles()):
+        raise InputError("The options for columns and text files need a FILE.")
+    X = minmax_scale(load_wine(return_X_y=True)[0])
+    return select(Table("", X), Roles(), labelled=False)
+
+
+def _data(dataset: Dataset) -> Data:
+    labels = dataset.labels
+    signs = labels.signs if labels else None
+    data = Data.read(dataset.X, signs, dataset.weights, labelled=bool(labels), copy=False)
+    names = dataset.table.names and tuple(dataset.table.names[k] for k in dataset.features)
+    return replace(data, classes=labels.classes if labels else None, columns=names or None)
+
+
+def _kernel(arguments: Namespace, data: Data) -> Any:
+    settings: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
+    takes = {"rbf": ["gamma"], "poly": list(settings)}.get(arguments.kernel, [])
+    for name in settings:
+        if (given := getattr(arguments, name)) is not None:
+            if name not in takes:
+                raise InputError(f"--{name} has no meaning with --kernel {arguments.kernel}.")
+            settings[name] = given
+    return find_kernel(data, arguments.kernel, **settings)
