@@ -52,6 +52,22 @@ def test_edits_are_read_back_and_leave_the_callers_data_alone():
     assert scene(explorer)["axes"][0]["high"] > 50
 
 
+def test_the_verdicts_follow_every_change():
+    explorer = qp.explore([1, 5, 8])
+    changes = {"C": 1 / 8, "nu": 0, "points": [[2, 1], [3, 1]], "kernel": qp.RBF(1)}
+    for name, value in changes.items():
+        setattr(explorer, name, value)
+        truth = qp.check_propositions(
+            explorer.X, nu=explorer.nu, C=explorer.C, kernel=explorer.kernel
+        )
+        assert repr(explorer.report) == repr(truth)
+
+
+def test_the_offset_is_shown_as_an_interval_only_if_it_is_one():
+    assert "b ∈ [-0.25, 0.25]" in scene(qp.explore([1, 5, 8], program="paired", C=1 / 8))["values"]
+    assert "b = 0;" in scene(qp.explore(blobs(0, d=2)[0], program="paired", C=1))["values"]
+
+
 def test_the_kernel_keeps_its_other_settings():
     explorer = qp.explore(*blobs(0, d=2), kernel=qp.Polynomial(2, 1, 3))
     explorer.set_state({"kernel": {"name": "linear"}})

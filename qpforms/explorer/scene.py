@@ -106,8 +106,9 @@ def _values(view: View) -> str:
     if solution.w is not None:
         values.append(f"w = ({', '.join(f'{entry:.3g}' for entry in solution.w)})")
     if solution.offset_interval is not None:
-        name, (low, high) = "ρ" if solution.b is None else "b", solution.offset_interval
-        values.append(f"{name} = {low:.3g}" if low == high else f"{name} ∈ [{low:.3g}, {high:.3g}]")
+        name, noise = "ρ" if solution.b is None else "b", 1e-12 * np.abs(view.scores).max()
+        low, high = (f"{end if abs(end) > noise else 0:.3g}" for end in solution.offset_interval)
+        values.append(f"{name} = {low}" if low == high else f"{name} ∈ [{low}, {high}]")
     return "; ".join([*values, f"{view.among(solution.support).sum()} support vectors"])
 
 

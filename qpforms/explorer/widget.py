@@ -19,12 +19,14 @@ from qpforms.core.task import TABLE, Task, find_program
 from qpforms.errors import InputError
 from qpforms.explorer import scene
 from qpforms.plot.plane import Window
-from qpforms.propositions import check_propositions
+from qpforms.propositions import check_proposition_1, check_proposition_2, check_proposition_3
 from qpforms.solution import Solution
 from qpforms.verdicts import Report
 
 MAX_ROWS = 2000
 SETTINGS = engine.Settings(time_limit=5.0, progress=False)
+STATE = ("points", "program", "C", "nu", "kernel")
+CHECKS = ((check_proposition_1, "nu"), (check_proposition_2, "C"), (check_proposition_3, "C"))
 
 
 class Explorer(anywidget.AnyWidget):
@@ -78,8 +80,8 @@ class Explorer(anywidget.AnyWidget):
             # C·|x|² matters for a linear kernel, and C alone for an RBF.
             "decades": {"C": _decades(3, 1.0, 1 / spread), "gamma": _decades(2, 1 / spread)},
         }
-        self._update()
-        self.observe(self._update, ["points", "program", "C", "nu", "kernel"])
+        self._update("points")
+        self.observe(lambda change: self._update(change["name"]), STATE)
 
     @property
     def X(self) -> Array:
@@ -99,12 +101,12 @@ class Explorer(anywidget.AnyWidget):
         title = self.solution.title if self.solution else self.program
         return f"Explorer of {title}, on {len(self.points)} points (live in a running notebook)"
 
-    def _update(self, _change: Any = None) -> None:
-        program, X = TABLE[self.program], self.X
+    def _update(self, changed: str) -> None:
+        program, X, earlier = TABLE[self.program], self.X, self.report
         self.solution = self.report = refusal = None
         try:
             if len(X):
-                self.report = check_propositions(X, nu=self.nu, C=self.C, kernel=self.kernel)
+                self.report = self._check(changed, earlier)
             if not len(X) or (program.labelled and len(set(self._table[:, -1])) < 2):
                 needs = "points of both labels" if program.labelled else "a point"
                 raise InputError(f"{program.name} needs {needs}: add some with the buttons above.")
@@ -117,6 +119,16 @@ class Explorer(anywidget.AnyWidget):
         self._frame()
         self._scene = scene.describe(program, self._window, self.solution, self.report, refusal)
 
+    def _check(self, changed: str, earlier: Report | None) -> Report:
+        """The checks are most of the work, so those that the change cannot affect are kept."""
+        checks = [
+            check(self.X, getattr(self, parameter), kernel=self.kernel)
+            if earlier is None or changed in ("points", "kernel", parameter)
+            else earlier[i]
+            for i, (check, parameter) in enumerate(CHECKS)
+        ]
+        return Report(tuple(checks))
+
     def _frame(self) -> None:
         """Keep the window still under the mouse: move it only when it no longer fits."""
         program, X, linear = TABLE[self.program], self.X, self.kernel is None
@@ -127,7 +139,7 @@ class Explorer(anywidget.AnyWidget):
             self._window = Window.around(shown, with_origin=with_origin, pad=0.2)
             self._framed_for = (mirrored, with_origin)
 
-    @traitlets.validate("points", "program", "C", "nu", "kernel")
+    @traitlets.validate(*STATE)
     def _read(self, proposal: Any) -> Any:
         read = {
             "points": self._read_points,

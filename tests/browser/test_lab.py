@@ -80,7 +80,7 @@ def page(server):
         page.goto(server)
         page.get_by_text("| Idle").wait_for(timeout=90_000)
         command(page, "notebook:run-all-cells")
-        page.locator(".qpforms .plane").wait_for(timeout=120_000)
+        page.locator(".qpforms .plane").first.wait_for(timeout=120_000)
         yield page
         browser.close()
 
