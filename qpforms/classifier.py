@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpforms.core import inputs, precise
+from qpforms.core import inputs
 from qpforms.core.arrays import EPS, Array
 from qpforms.core.data import Data
 from qpforms.core.kernels.monomials import MonomialRows, Monomials
@@ -60,8 +60,7 @@ class _Linear(Classifier):
         return self._scores(rows, 8 * EPS)
 
     def _scores(self, rows: MatrixRows, rounding: float) -> Array:
-        offsets = np.full((rows.n, 1), self.offset)
-        scores, _ = rows.accurate_scores(precise.as_pair(self.w), offsets)
+        scores, _ = rows.accurate_scores(self.w, self.offset)
         size = np.abs(self.w)
         largest = rows.extent.magnitude @ size + abs(self.offset)
         near = np.flatnonzero(np.abs(scores) <= 2 * rounding * largest)

@@ -8,8 +8,8 @@ import numpy as np
 
 from qpforms.classifier import Classifier
 from qpforms.core import kkt, precise
-from qpforms.core.arrays import EPS, Array
-from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
+from qpforms.core.arrays import EPS, Array, where
+from qpforms.core.certificate import Dual, Overlap, Proof, misplaced, prove, repair
 from qpforms.core.task import Task
 from qpforms.errors import AccuracyWarning
 from qpforms.solution import Solution, Status
@@ -38,9 +38,10 @@ class Candidate:
 
     def proof(self, task: Task, witness: Proof) -> Proof:
         """The candidate against its own multipliers, or against the witness' if it has none."""
-        form, dual = task.form, witness.dual
-        if self.alpha is not None:
-            dual = Dual.of(form, precise.as_pair(repair(form, self.alpha / form.kappa)))
+        if self.alpha is None:
+            return witness.moved_to(self.x)
+        form = task.form
+        dual = Dual.of(form, precise.as_pair(repair(form, self.alpha / form.kappa)))
         return prove(form, precise.as_pair(self.x), dual)
 
 
@@ -113,17 +114,20 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
 
     low, high = best.shifts
     shift = min(max(float(x[-1] - best.x[0, -1] - best.x[1, -1]), low), high)
-    sides = best.sides(shift)
+    inside, outside = best.sides(shift)
     base = float(best.x[0, -1])
     if candidate.rounds_witness:  # then the interval is rounded along with the offset
         base, low, high = float(x[-1]), low - shift, high - shift
     ends = sorted(task.program.offset_sign * (base + end) + 0.0 for end in (low, high))
 
-    alpha, caps = candidate.alpha, form.kappa * form.caps
+    alpha, caps, v = candidate.alpha, form.kappa * form.caps, None
     if alpha is None:
-        alpha = np.minimum(form.kappa * witness.dual.gamma[0], caps) * (sides >= 0)
-        if form.has_slack:
-            np.copyto(alpha, caps, where=sides > 0)
+        alpha = form.kappa * witness.gamma[0]
+        # At a tie, rounding leaves a trace of a multiplier on a row that is off the margin.
+        if len(misplaced(form, witness.gamma, inside - 1.0 * outside, 0.5)):
+            alpha = np.where(inside & form.has_slack, caps, alpha * ~outside)
+        else:
+            v = form.kappa * witness.dual.moment[0, :-1]
     xi = beta = np.zeros(form.n)
     if form.has_slack:
         xi = np.maximum(proof.r, 0.0) if candidate.xi is None else candidate.xi
@@ -132,11 +136,11 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
     classifier = Classifier.of(task.data, x[:-1], float(x[-1]) - form.q * task.program.one_class)
     return {
         "w_error": min(proof.error, apart + witness.error),
-        "kkt": kkt.residuals(form, x, proof.r, xi, alpha, beta),
+        "kkt": kkt.residuals(form, x, proof.r, xi, alpha, beta, v),
         "offset_interval": tuple(ends) if form.has_offset else None,
-        "support": np.flatnonzero(task.expand((alpha > 0) & (sides >= 0))),
-        "on_margin": np.flatnonzero(task.expand(sides == 0)),
-        "violators": np.flatnonzero(task.expand(sides > 0)),
+        "support": where(task.expand((alpha > 0) & ~outside)),
+        "on_margin": where(task.expand(~(inside | outside))),
+        "violators": where(task.expand(inside)),
         "degenerate": _degenerate(task, best),
         "classifier": classifier,
         "scores": _scores(task, classifier, proof),
@@ -164,8 +168,7 @@ def _scores(task: Task, classifier: Classifier, proof: Proof) -> Array:
     if data.kernel is None:
         scores = classifier.scores(data.points)
     else:
-        offsets = np.full((data.all_rows.n, 1), classifier.offset)
-        scores, errors = data.all_rows.accurate_scores(proof.x[:, :-1], offsets)
+        scores, errors = data.all_rows.accurate_scores(proof.x[0, :-1], classifier.offset)
         scores[np.abs(scores) <= 8 * (errors + EPS * abs(classifier.offset))] = 0.0
     return np.append(scores, 2 * classifier.offset - scores) if program.paired else scores
 

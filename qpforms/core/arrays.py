@@ -17,7 +17,7 @@ EPS = 2.0**-52
 def frozen(array: NDArray) -> NDArray:
     """A read-only view; the array's owner can still write to it."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -31,6 +31,18 @@ def ratio(size: Any, scale: Any) -> float:
 def length(vector: Array) -> float:
     """The Euclidean norm, without the call overhead of numpy.linalg."""
     return float(vector @ vector) ** 0.5
+
+
+def where(mask: Mask) -> Index:
+    """The indices at which a vector is true, without the call overhead of numpy.flatnonzero."""
+    return mask.nonzero()[0]
+
+
+def join(vector: Array, last: Any) -> Array:
+    """The vector and one more entry, without the call overhead of numpy.append."""
+    joined = np.empty(len(vector) + 1)
+    joined[:-1], joined[-1] = vector, last
+    return joined
 
 
 def dense(X: Any) -> Any:

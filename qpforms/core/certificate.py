@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from qpforms.core import offsets, precise
-from qpforms.core.arrays import EPS, Array, Index, length
+from qpforms.core.arrays import EPS, Array, Index, Mask, length, where
 from qpforms.core.form import Form, Point
+from qpforms.core.jit import jit, jit_finite
 from qpforms.core.rows import SCORE_ACCURACY
 
 
@@ -17,11 +19,33 @@ class Dual:
 
     gamma: Array
     moment: Array
+    rounded: float = 0.0  # the size of the partial sums that were rounded to pairs on the way
 
     @classmethod
     def of(cls, form: Form, gamma: Array) -> "Dual":
         gamma = clip(form, gamma)
         return cls(gamma, form.precise_moment(gamma))
+
+
+class Restriction:
+    """The program on some rows, the others being held at their multipliers in the pair γ."""
+
+    def __init__(self, whole: Form, index: Index, gamma: Array) -> None:
+        self.whole, self.form, self.index = whole, whole, index
+        if len(index) < whole.n:
+            self._held = clip(whole, gamma)
+            self._held[:, index] = 0.0
+            self.form = whole.take(index, whole.precise_moment(self._held))
+
+    def lift(self, proof: "Proof") -> "Proof":
+        """The proof over all rows at a point of the restricted program."""
+        if self.form is self.whole:
+            return proof
+        gamma, fixed = self._held.copy(), self.form.fixed[0]
+        gamma[:, self.index] = proof.gamma
+        rounded = length(fixed[:-1]) / (self.whole.rows.extent.radius or 1.0) + abs(fixed[-1])
+        dual = Dual(gamma, proof.dual.moment, proof.dual.rounded + float(rounded))
+        return prove(self.whole, proof.x, dual)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +56,18 @@ class Proof:
     x: Array
     dual: Dual
     r: Array  # the shortfalls at x
-    r_error: float
+    r_error: Any  # one bound, or one for each row
+    residual: Array  # of stationarity
     gap: float  # at least objective − optimum, once any shortfall without slack is scaled away
     error: float  # at least |w − w*|
 
     @property
+    def gamma(self) -> Array:
+        return self.dual.gamma
+
+    @property
     def point(self) -> Point:
-        return Point(self.x, self.dual.gamma)
+        return Point(self.x, self.gamma)
 
     @cached_property
     def objective(self) -> float:
@@ -60,7 +89,7 @@ class Proof:
         if form.offset_absorbs_shifts:
             reach = min(reach, length(form.spread))
         rounding = 2 * EPS * float(form.spread @ np.abs(self.x[0, :-1]))
-        return self.error * reach + 2 * self.r_error + rounding
+        return self.error * reach + 2 * _largest(self.r_error) + rounding
 
     @cached_property
     def shifts(self) -> tuple[float, float]:
@@ -72,10 +101,28 @@ class Proof:
             low = high = offsets.central(low, high)
         return low, high
 
-    def sides(self, shift: float) -> Array:
-        """With t moved by `shift`: +1 for rows proven inside the margin, −1 outside, else 0."""
+    def sides(self, shift: float) -> tuple[Mask, Mask]:
+        """With t moved by `shift`: the rows that are proven inside the margin, and outside it."""
+        doubt = self.uncertainty + 2 * SCORE_ACCURACY * abs(shift)
+        if abs(shift) <= doubt:
+            return self.r > doubt + abs(shift), self.r < -doubt - abs(shift)
         r = self.r - self.form.a * shift
-        return np.sign(r) * (np.abs(r) > self.uncertainty + 2 * SCORE_ACCURACY * abs(shift))
+        return r > doubt, r < -doubt
+
+    def moved_to(self, x: Array) -> "Proof":
+        """The proof at a point in plain floats, which is cheap if that is a rounding of this."""
+        form, pair = self.form, precise.as_pair(x)
+        step = (x - self.x[0]) - self.x[1]
+        size = form.margin_size(step)
+        if not form.rows.explicit or size > 1e-13 * form.margin_size(x):
+            return prove(form, pair, self.dual)
+        # Far from the margin a step this small is lost in the shortfalls' relative error.
+        r, near = self.r.copy(), where(np.abs(self.r) <= 4 * size / SCORE_ACCURACY)
+        if len(near) > form.n // 8 or form.n < 2000:
+            r -= form.margins(step)
+        else:
+            r[near] -= form.take(near).margins(step)
+        return _bound(form, pair, self.dual, r, self.r_error + 2 * SCORE_ACCURACY * size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,43 +134,63 @@ class Overlap:
 
 def prove(form: Form, x: Array, dual: Dual) -> Proof:
     """Bound the gap and the error of a pair x by weak duality, as a sum of non-negative terms."""
-    r, errors = form.accurate_shortfalls(x)
-    r_error = float(np.max(errors))
-    radius = form.rows.extent.radius
-    w_norm = form.rows.norm(x[0, :-1])
+    return _bound(form, x, dual, *form.accurate_shortfalls(x))
+
+
+def _bound(form: Form, x: Array, dual: Dual, r: Array, errors: Any) -> Proof:
+    rows, kappa, residual = form.rows, form.kappa, form.stationarity(x, dual.moment)
+    radius, w_norm = rows.extent.radius, rows.norm(x[0, :-1])
+    each = errors if isinstance(errors, np.ndarray) else np.array([errors])
+    worst, largest, total, inside, outside, hinge = _sums(r, each, form.caps, dual.gamma)
 
     # Remove the shortfalls by scaling x up or lowering ρ. That is a must without slack, and with
     # a large C it is cheaper than paying for shortfalls that are only rounding.
-    highest = r + errors
-    worst = max(float(highest.max()) * (1 + 4 * SCORE_ACCURACY), 0.0)
-    gamma, total = dual.gamma, form.kappa * float(dual.gamma[0].sum())
-    feasible_r, moved, inside, extra = r, 0.0, 0.0, 0.0
+    worst, moved, extra = worst * (1 + 4 * SCORE_ACCURACY), 0.0, 0.0
     if form.has_slack and worst > EPS * (form.q or abs(x[0, -1])):
-        inside = room(form, gamma) @ np.maximum(highest, 0.0)
-    elif form.q * worst >= 1:
-        return Proof(form, x, dual, r, r_error, np.inf, np.inf)
-    else:
-        feasible_r = (r - worst) / (1 - form.q * worst)
-        moved = form.q * w_norm * worst / (1 - form.q * worst)
+        slackness = inside + outside
+    elif form.q * worst < 1:
+        stretch = 1 / (1 - form.q * worst)
+        slackness, largest = (outside + worst * total) * stretch, (largest + worst) * stretch
+        moved = form.q * w_norm * worst * stretch
         extra = moved * (w_norm + moved / 2) + form.delta * worst
-        if form.has_slack:
-            extra = 1.001 * form.kappa * float(form.caps @ np.maximum(highest, 0.0))
-    slackness = form.kappa * float(inside + gamma[0] @ np.maximum(errors - feasible_r, 0.0))
+        extra = 1.001 * kappa * hinge if form.has_slack else extra
+    else:
+        slackness = np.inf
 
-    residual = form.stationarity(x, dual.moment)
-    rounding = precise.error_factor(2 * form.n + 8) * total
-    mismatch = form.rows.norm(residual[:-1]) + form.rows.norm_error(residual[:-1]) + moved
-    mismatch += 8 * EPS**2 * w_norm + (rounding + form.rows.entry_error * total) * radius
-    imbalance = abs(float(residual[-1])) + 8 * EPS**2 * form.delta + rounding
-    imbalance *= form.has_offset
+    rounding = kappa * (precise.error_factor(2 * form.n + 8) * total + EPS**2 * dual.rounded)
+    mismatch = rows.norm(residual[:-1]) + rows.norm_error(residual[:-1]) + moved
+    mismatch += 8 * EPS**2 * w_norm + (rounding + rows.entry_error * kappa * total) * radius
+    imbalance = form.has_offset * (abs(float(residual[-1])) + 8 * EPS**2 * form.delta + rounding)
 
     # The imbalance costs its size times |t − t*|, which is at most max|r| + R·|w − w*|.
-    gap = mismatch**2 / 2 + slackness + imbalance * (float(np.abs(feasible_r).max()) + r_error)
-    gap *= 1 + 8 * (SCORE_ACCURACY + (form.n + form.rows.d) * EPS)
+    gap = mismatch * mismatch / 2 + kappa * slackness + imbalance * largest
+    gap *= 1 + 8 * (SCORE_ACCURACY + (form.n + rows.d) * EPS)
     error = (2 * gap) ** 0.5 + 2 * imbalance * radius
-    if not np.isfinite(error):
-        return Proof(form, x, dual, r, r_error, np.inf, np.inf)
-    return Proof(form, x, dual, r, r_error, gap + imbalance * radius * error + extra, error + moved)
+    if not error < np.inf:
+        return Proof(form, x, dual, r, errors, residual, np.inf, np.inf)
+    gap += imbalance * radius * error + extra
+    return Proof(form, x, dual, r, errors, residual, gap, error + moved)
+
+
+@jit_finite
+def _sums(r: Array, errors: Array, caps: Array, gamma: Array) -> tuple[float, ...]:
+    """With each r_i at its worst: max r⁺, max |r|, Σγ, Σ(s − γ)r⁺, Σγr⁻ and Σs·r⁺."""
+    worst = largest = total = inside = outside = hinge = 0.0
+    first = errors[0]
+    for i in range(len(r)):
+        error = errors[i] if len(errors) > 1 else first
+        high, low = max(r[i] + error, 0.0), max(error - r[i], 0.0)
+        cap = min(caps[i], 1e300)
+        worst, largest = max(worst, high), max(largest, max(high, low))
+        total += gamma[0, i]
+        inside += (max(cap - gamma[0, i], 0.0) + abs(gamma[1, i])) * high
+        outside += gamma[0, i] * low
+        hinge += cap * high
+    return worst, largest, total, inside, outside, hinge
+
+
+def _largest(errors: Any) -> float:
+    return float(errors.max() if isinstance(errors, np.ndarray) else errors)
 
 
 def room(form: Form, gamma: Array) -> Array:
@@ -133,8 +200,18 @@ def room(form: Form, gamma: Array) -> Array:
 
 def clip(form: Form, gamma: Array) -> Array:
     """The pair γ, moved into its box."""
-    outside = (gamma[0] <= 0) | (room(form, gamma) <= 0)
-    return np.array([np.clip(gamma[0], 0.0, form.caps), np.where(outside, 0.0, gamma[1])])
+    clipped = gamma.copy()
+    _clip(form.caps, clipped)
+    return clipped
+
+
+@jit
+def _clip(caps: Array, gamma: Array) -> None:
+    for i in range(len(caps)):
+        if not gamma[0, i] > 0:
+            gamma[0, i] = gamma[1, i] = 0.0
+        elif caps[i] - gamma[0, i] <= gamma[1, i]:
+            gamma[0, i], gamma[1, i] = caps[i], 0.0
 
 
 def repair(form: Form, gamma: Array) -> Array:
@@ -151,7 +228,15 @@ def repair(form: Form, gamma: Array) -> Array:
     return gamma - form.a * excess * movable / (movable.sum() or 1.0)
 
 
-def misplaced(form: Form, gamma: Array, r: Array, tolerance: float | Array) -> Index:
+def misplaced(form: Form, gamma: Array, r: Array, tolerance: float) -> Index:
     """The rows whose multipliers, a pair, contradict the sign of their shortfall."""
-    should_rise = (r > tolerance) & (room(form, gamma) > 0)
-    return np.flatnonzero(should_rise | ((r < -tolerance) & (gamma[0] > 0)))
+    wrong = np.empty(form.n, dtype=np.bool_)
+    _misplaced(form.caps, gamma, r, tolerance, wrong)
+    return where(wrong)
+
+
+@jit
+def _misplaced(caps: Array, gamma: Array, r: Array, tolerance: float, wrong: Mask) -> None:
+    for i in range(len(r)):
+        should_rise = (r[i] > tolerance) & (caps[i] - gamma[0, i] > gamma[1, i])
+        wrong[i] = should_rise | ((r[i] < -tolerance) & (gamma[0, i] > 0))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from qpforms.core import precise
-from qpforms.core.arrays import Array, Index
+from qpforms.core.arrays import Array, Index, join, where
 from qpforms.core.rows import Rows
 
 
@@ -37,7 +37,7 @@ class Form:
     caps: Array  # the weights s, or all infinite in a program without slack
     q: float
     cost: tuple[float, float]  # κ, high and low
-    # A pair added to (Zᵀγ, aᵀγ): (0, −δ/κ), plus the share of any rows left out by `restrict`.
+    # A pair added to (Zᵀγ, aᵀγ): (0, −δ/κ), plus the share of any rows that a `Restriction` holds.
     fixed: Array
 
     @property
@@ -52,18 +52,18 @@ class Form:
     def delta(self) -> float:
         return 1.0 - self.q
 
-    @property
+    @cached_property
     def has_offset(self) -> bool:
         return bool(self.a[0])
 
-    @property
+    @cached_property
     def has_slack(self) -> bool:
         return bool(self.caps[0] < np.inf)
 
     @cached_property
     def offset_absorbs_shifts(self) -> bool:
         """Whether moving all rows alike changes the shortfalls only as a change of t does."""
-        return bool((self.a == self.sign).all())
+        return self.a is self.sign or bool((self.a == self.sign).all())
 
     @cached_property
     def spread(self) -> Array:
@@ -73,35 +73,40 @@ class Form:
 
     def shortfalls(self, x: Array) -> Array:
         """r_i = q − <w, z_i> − a_i t, in plain floats."""
-        return self.q - self.margins(x)
+        margins = self.margins(x)
+        return np.subtract(self.q, margins, out=margins)
 
     def margins(self, x: Array) -> Array:
-        return self.sign * self.rows.scores(x[:-1]) + self.a * x[-1]
+        scores = self.rows.scores(x[:-1])
+        if self.offset_absorbs_shifts:
+            scores += x[-1]
+        scores *= self.sign
+        if self.has_offset and not self.offset_absorbs_shifts:
+            scores += self.a * x[-1]
+        return scores
 
     def accurate_shortfalls(self, x: Array) -> tuple[Array, Any]:
-        """The shortfalls at a pair x, with the error of `Rows.accurate_scores`."""
-        scores, error = self.rows.accurate_scores(
-            x[:, :-1], self._offset_signs * (self.q, x[0, -1], x[1, -1])
-        )
-        return -self.sign * scores, error
+        """The shortfalls at a pair x, with the error of `Rows.sharpen`."""
+        r = self.shortfalls(x[0])
+        return r, self.rows.sharpen(x, self.q, self.sign, self.a, r)
 
-    @cached_property
-    def _offset_signs(self) -> Array:
-        return np.column_stack([-self.sign, self.a * self.sign, self.a * self.sign])
+    def margin_size(self, x: Array) -> float:
+        """At least the absolute sum of any margin's terms."""
+        return self.rows.score_size(x[:-1]) + abs(float(x[-1]))
 
     def moment(self, gamma: Array) -> Array:
         """(Zᵀγ, aᵀγ − δ/κ), in plain floats. At the optimum it is (w/κ, 0)."""
-        return np.append(self.rows.combine(self.sign * gamma), self.a @ gamma) + self.fixed[0]
+        return join(self.rows.combine(self.sign * gamma), self.a @ gamma) + self.fixed[0]
 
     def precise_moment(self, gamma: Array) -> Array:
         """The moment of a pair γ, as a pair."""
-        high, low = np.flatnonzero(gamma[0] != 0), np.flatnonzero(gamma[1] != 0)
-        index, coef = np.concatenate([high, low]), np.concatenate([gamma[0, high], gamma[1, low]])
-        parts = np.empty((4, self.rows.d + 1))
-        parts[:2, :-1] = self.rows.precise_combine(self.sign[index] * coef, index)
-        parts[:2, -1:] = precise.weighted_sum(self.a[:, None], coef, index)
-        parts[2:] = self.fixed
-        return precise.weighted_sum(parts, np.ones(4))
+        flat = gamma.ravel()
+        entries = where(flat != 0)
+        index, coef, own = entries % self.n, flat[entries], np.zeros((2, self.rows.d + 1))
+        own[:, :-1] = self.rows.precise_combine(self.sign[index] * coef, index)
+        if self.has_offset:
+            own[:, -1:] = precise.weighted_sum(self.a[:, None], coef, index)
+        return precise.add(own, self.fixed)
 
     def stationarity(self, x: Array, moment: Array) -> Array:
         """(w − Zᵀα, δ − aᵀα) from pairs, rounded once."""
@@ -115,17 +120,17 @@ class Form:
         slack = self.kappa * float(self.caps @ np.maximum(r, 0.0)) if self.has_slack else 0.0
         return self.rows.norm(x[:-1]) ** 2 / 2 + self.delta * float(x[-1]) + slack
 
-    def take(self, index: Index) -> "Form":
-        """The program on some rows only."""
-        rows = self.rows.take(index)
-        return replace(
-            self, rows=rows, sign=self.sign[index], a=self.a[index], caps=self.caps[index]
-        )
-
-    def restrict(self, index: Index, gamma: Array) -> "Form":
-        """The program on some rows, the others being held at their multipliers in the pair γ."""
-        if len(index) == self.n:
+    def capped(self) -> "Form":
+        """The form with finite caps for an iterative method to start from, and not to meet."""
+        if self.q == 0:  # no multiplier can exceed their fixed sum
+            return replace(self, caps=np.minimum(self.caps, max(-2 * self.fixed[0, -1], 1e-60)))
+        if self.has_slack:
             return self
-        held = gamma.copy()
-        held[:, index] = 0.0
-        return replace(self.take(index), fixed=self.precise_moment(held))
+        finest = self.spread[self.spread > 0].min() if self.spread.any() else 1.0
+        return replace(self, caps=np.full(self.n, 1e12 / finest**2))
+
+    def take(self, index: Index, fixed: Array | None = None) -> "Form":
+        """The program on some rows only."""
+        arrays = self.sign[index], self.a[index], self.caps[index]
+        fixed = self.fixed if fixed is None else fixed
+        return Form(self.rows.take(index), *arrays, self.q, self.cost, fixed)

@@ -21,5 +21,5 @@ def jit_reordered(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def jit_finite(function: Callable[..., Any]) -> Callable[..., Any]:
-    """As `jit`, for loops that meet no NaN, so that their minima and maxima vectorise."""
-    return jit(function, fastmath={"nnan", "nsz", "contract"})
+    """As `jit_reordered`, for loops that meet no NaN, so that maxima vectorise too."""
+    return jit(function, fastmath={"nnan", "nsz", "reassoc", "contract"})

@@ -6,6 +6,7 @@ import numpy as np
 
 from qpforms.core.arrays import Array, ratio
 from qpforms.core.form import Form
+from qpforms.core.jit import jit_finite
 
 
 @dataclass(frozen=True)
@@ -25,24 +26,44 @@ class Residuals:
 UNKNOWN = Residuals(np.inf, np.inf, np.inf, np.inf)
 
 
-def residuals(form: Form, x: Array, r: Array, xi: Array, alpha: Array, beta: Array) -> Residuals:
-    """The residuals at x = (w, t) with shortfalls r. Without slack, ξ and β are zero."""
-    w, radius = x[:-1], form.rows.extent.radius
-    w_norm = form.rows.norm(w)
-    alpha_scale = float(np.abs(alpha).sum())
-    score_scale = max(form.q, abs(x[-1]), radius * w_norm, form.delta * radius**2)
+def residuals(
+    form: Form, x: Array, r: Array, xi: Array, alpha: Array, beta: Array, v: Array | None = None
+) -> Residuals:
+    """The residuals at x = (w, t) with shortfalls r. Without slack, ξ and β are zero.
 
-    mismatch = form.rows.norm(w - form.rows.combine(form.sign * alpha))
-    stationarity = max(
-        ratio(mismatch, max(w_norm, radius * alpha_scale)),
-        ratio(abs(form.a @ alpha - form.delta), alpha_scale),
+    v is Zᵀα, if that is known.
+    """
+    w, radius = x[:-1], form.rows.extent.radius
+    w_norm, v = form.rows.norm(w), form.rows.combine(form.sign * alpha) if v is None else v
+    kappa = form.kappa if form.has_slack else 0.0
+    total, products, box, primal, alpha_sign, beta_sign = _sums(
+        r, xi, alpha, beta, form.caps, kappa
     )
-    dual = ratio(max(0.0, -alpha.min()), alpha_scale)
-    if form.has_slack:
-        caps = form.kappa * form.caps
-        stationarity = max(stationarity, float((np.abs(caps - alpha - beta) / caps).max()))
-        dual = max(dual, float(-(beta / caps).min()))
-    surplus = xi - r
-    primal = ratio(max(0.0, -surplus.min(), -xi.min()), score_scale)
-    products = np.abs(alpha) @ np.abs(surplus) + np.abs(beta) @ np.abs(xi)
-    return Residuals(stationarity, primal, dual, ratio(products, alpha_scale * score_scale))
+    score_scale = max(form.q, abs(x[-1]), radius * w_norm, form.delta * radius**2)
+    return Residuals(
+        stationarity=max(
+            ratio(form.rows.norm(w - v), max(w_norm, radius * total)),
+            ratio(abs(form.a @ alpha - form.delta), total),
+            box,
+        ),
+        primal=ratio(primal, score_scale),
+        dual=max(ratio(alpha_sign, total), beta_sign),
+        complementarity=ratio(products, total * score_scale),
+    )
+
+
+@jit_finite
+def _sums(
+    r: Array, xi: Array, alpha: Array, beta: Array, caps: Array, kappa: float
+) -> tuple[float, ...]:
+    total = products = box = primal = alpha_sign = beta_sign = 0.0
+    for i in range(len(r)):
+        total += abs(alpha[i])
+        products += abs(alpha[i] * (xi[i] - r[i])) + abs(beta[i] * xi[i])
+        primal = max(primal, max(r[i] - xi[i], -xi[i]))
+        alpha_sign = max(alpha_sign, -alpha[i])
+        if kappa:
+            cap = kappa * caps[i]
+            box = max(box, abs(cap - alpha[i] - beta[i]) / cap)
+            beta_sign = max(beta_sign, -beta[i] / cap)
+    return total, products, box, primal + 0.0, alpha_sign, beta_sign

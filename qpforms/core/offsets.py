@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qpforms.core.arrays import EPS, Array
+from qpforms.core.arrays import EPS, Array, join, where
 from qpforms.core.form import Form
 
 
@@ -11,27 +11,29 @@ def best_shifts(form: Form, r: Array, window: float = np.inf) -> tuple[float, fl
 
     `window` is a guess at the size of the answer, which saves sorting all rows.
     """
-    kinks = form.a * r
-    rising = form.a > 0
     if not form.has_slack:
+        kinks, rising = form.a * r, form.a > 0
         low = float(kinks[rising].max())
         return low, low if rising.all() else float(kinks[~rising].min())
 
-    inside = np.flatnonzero(np.abs(kinks) <= window)
-    inside = inside[np.argsort(kinks[inside])]
-    ends = np.concatenate([[-window], kinks[inside], [window]])
+    inside = where(np.abs(r) <= window)
+    a = form.a[inside]
+    kinks = a * r[inside]
+    order = kinks.argsort()
+    caps, rising = form.caps[inside[order]], a[order] > 0
+    ends = np.concatenate([[-window], kinks[order], [window]])
     # Between neighbouring kinks, violated rows with a = +1 pull t up, and the others pull it down.
-    up = np.append(form.caps[inside] * rising[inside], form.caps @ (rising & (kinks > window)))
-    down = np.append(
-        form.caps @ (~rising & (kinks < -window)) - form.fixed[0, -1],
-        form.caps[inside] * ~rising[inside],
-    )
-    up, down = np.cumsum(up[::-1])[::-1], np.cumsum(down)
+    beyond = form.caps * (r > window)
+    pull_up = float(beyond @ (form.a > 0))
+    pull_down = float(beyond @ (form.a < 0)) - form.fixed[0, -1]
+    up = join(caps * rising, pull_up)[::-1].cumsum()[::-1]
+    down = np.concatenate([[pull_down], caps * ~rising]).cumsum()
     # Sums of weights that agree but for rounding are equal: 0.07·100 is meant to be 7.
     tie = (form.n + 4) * EPS * np.minimum(up, down)
-    first, last = int((up > down + tie).sum()), int((up >= down - tie).sum())
+    first, last = np.count_nonzero(up > down + tie), np.count_nonzero(up >= down - tie)
     if window < np.inf and (first == 0 or last == len(up)):
-        return best_shifts(form, r)
+        nearest = float(np.abs(r).min(where=np.abs(r) > window, initial=np.inf))
+        return best_shifts(form, r, max(nearest, window) * 1e3 if len(inside) < 1000 else np.inf)
     return float(ends[first]), float(ends[last])
 
 

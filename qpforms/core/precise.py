@@ -14,6 +14,8 @@ from numba.extending import intrinsic, register_jitable
 from qpforms.core.arrays import EPS, Array, Index, Matrix, frozen
 from qpforms.core.jit import jit
 
+_IN_ORDER, _ONES = np.empty(0, dtype=np.intp), np.ones(16)
+
 
 def error_factor(terms: int) -> float:
     """A sum's pair is off by at most EPS²·|sum| plus this times the terms' absolute sum."""
@@ -29,7 +31,7 @@ def as_pair(high: Array) -> Array:
 def weighted_sum(X: Matrix, coef: Array, index: Index | None = None) -> Array:
     """Σ coef[k]·X[index[k]], as a pair."""
     total = np.zeros((3, X.shape[1]))
-    index = np.arange(len(coef)) if index is None else index
+    index = _IN_ORDER if index is None else index
     _add_rows(*_storage(X), index, np.ascontiguousarray(coef), total)
     return total[:2]
 
@@ -38,26 +40,32 @@ def scatter(values: Array, index: Index, size: int) -> Array:
     """The sums of the values that share an index, as a pair."""
     total = np.zeros((3, size))
     one_row = frozen(values), frozen(index), frozen(np.array([0, len(index)]))
-    _add_rows(*one_row, np.zeros(1, dtype=np.intp), np.ones(1), total)
+    _add_rows(*one_row, _IN_ORDER, _ONES[:1], total)
     return total[:2]
 
 
-def add(pair: Array, step: Array) -> Array:
-    """pair + step, as a pair."""
-    return weighted_sum(np.array([pair[0], pair[1], step]), np.ones(3))
+def add(*terms: Array) -> Array:
+    """The sum of a few pairs and plain vectors, as a pair."""
+    stacked = np.concatenate([term if term.ndim == 2 else term[None] for term in terms])
+    return weighted_sum(stacked, _ONES[: len(stacked)])
 
 
-def dot_rows(X: Matrix, index: Index, w: Array, offsets: Array) -> Array:
-    """X[index] @ w + offsets.sum(axis=1) for a pair w, rounded once at the end."""
-    out = np.empty(len(index))
-    _dot_rows(*_storage(X), index, np.ascontiguousarray(w), offsets, out)
-    return out
+def redo_shortfalls(
+    X: Matrix, x: Array, q: float, sign: Array, a: Array, below: float, r: Array
+) -> None:
+    """Recompute r_i = q − sign_i·<w, x_i> − a_i t for the pair x = (w, t), where |r_i| < below.
+
+    The result is rounded once, beside an error of EPS² times the terms' absolute sum.
+    """
+    _redo_shortfalls(*_storage(X), np.ascontiguousarray(x), q, sign, a, below, r)
 
 
 def _storage(X: Matrix) -> tuple[Array, Any, Any]:
     # Always read-only, as numba compiles again for each mutability.
     if isinstance(X, np.ndarray):
-        return frozen(X.reshape(-1)), None, None
+        flat = X.ravel()
+        flat.setflags(write=False)
+        return flat, None, None
     return frozen(X.data), frozen(X.indices), frozen(X.indptr)
 
 
@@ -78,11 +86,13 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
 
 
 @register_jitable
-def _add_product(high: float, mid: float, low: float, a: float, b: float) -> tuple[float, ...]:
+def _add_product(
+    high: float, mid: float, low: float, a: float, b: float, b_low: float
+) -> tuple[float, ...]:
     product = a * b
     high, carry = two_sum(high, product)
     mid, first = two_sum(mid, carry)
-    mid, second = two_sum(mid, fma(a, b, -product))
+    mid, second = two_sum(mid, fma(a, b_low, fma(a, b, -product)))
     return high, mid, low + (first + second)
 
 
@@ -92,33 +102,39 @@ def _add_rows(
 ) -> None:
     high, mid, low = total[0], total[1], total[2]
     d = len(high)
-    for k in range(len(index)):
-        i, c = index[k], coef[k]
+    for k in range(len(coef)):
+        i, c = index[k] if len(index) else k, coef[k]
         if c == 0:
             continue
         start, stop = (i * d, i * d + d) if starts is None else (starts[i], starts[i + 1])
         row = data[start:stop]
         for p in range(len(row)):
             j = p if columns is None else columns[start + p]
-            high[j], mid[j], low[j] = _add_product(high[j], mid[j], low[j], c, row[p])
+            high[j], mid[j], low[j] = _add_product(high[j], mid[j], low[j], c, row[p], 0.0)
     for j in range(d):
         top, rest = two_sum(high[j], mid[j])
         high[j], mid[j] = two_sum(top, rest + low[j])
 
 
 @jit
-def _dot_rows(
-    data: Array, columns: Any, starts: Any, index: Index, w: Array, offsets: Array, out: Array
+def _redo_shortfalls(
+    data: Array,
+    columns: Any,
+    starts: Any,
+    x: Array,
+    q: float,
+    sign: Array,
+    a: Array,
+    below: float,
+    r: Array,
 ) -> None:
-    d = w.shape[1]
-    for k in range(len(index)):
-        i = index[k]
-        high = mid = low = 0.0
-        for p in range(offsets.shape[1]):
-            high, mid, low = _add_product(high, mid, low, 1.0, offsets[k, p])
+    d = x.shape[1] - 1
+    for i in range(len(r)):
+        if abs(r[i]) >= below:
+            continue
+        high, mid, low = _add_product(-q * sign[i], 0.0, 0.0, a[i] * sign[i], x[0, d], x[1, d])
         start, stop = (i * d, i * d + d) if starts is None else (starts[i], starts[i + 1])
         for p in range(start, stop):
             j = p - start if columns is None else columns[p]
-            high, mid, low = _add_product(high, mid, low, data[p], w[0, j])
-            high, mid, low = _add_product(high, mid, low, data[p], w[1, j])
-        out[k] = (high + mid) + low
+            high, mid, low = _add_product(high, mid, low, data[p], x[0, j], x[1, j])
+        r[i] = -sign[i] * ((high + mid) + low)

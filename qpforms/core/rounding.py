@@ -3,8 +3,8 @@
 import numpy as np
 
 from qpforms.core import offsets, precise
-from qpforms.core.arrays import EPS, Array, Mask
-from qpforms.core.certificate import Proof, room
+from qpforms.core.arrays import EPS, Array, Mask, join, where
+from qpforms.core.certificate import Proof
 from qpforms.core.form import Form
 
 # Rounding t may shift the margin by this much before a better rounding is searched for.
@@ -17,21 +17,27 @@ def to_floats(proof: Proof) -> Array:
     A row that is short by one ulp costs C·eps, which can be more than the whole objective.
     """
     form, shift = proof.form, offsets.central(*proof.shifts)
-    x = precise.add(proof.x, np.append(np.zeros(form.rows.d), shift))
+    x = precise.add(proof.x, join(np.zeros(form.rows.d), shift))
     x[:, _noise(proof, x[0])] = 0.0
 
-    r = proof.r - form.a * shift
-    scale = form.q or float(form.rows.extent.magnitude @ np.abs(x[0, :-1]))
-    tight = np.flatnonzero((np.abs(r) < 1e-6 * scale) & (room(form, proof.dual.gamma) > 0))
+    r = proof.r - form.a * shift if abs(shift) > proof.uncertainty else proof.r
+    scale = form.q or form.margin_size(x[0])
+    near = where(np.abs(r) < 1e-6 * scale)
+    tight = near[form.caps[near] - proof.gamma[0, near] > proof.gamma[1, near]]
     rounded, push = _round(form, x, 0.0), 0.0
     if len(tight):
         margin_rows = form.take(tight)
+        r = (proof.r + proof.r_error)[tight] if np.ndim(proof.r_error) else proof.r[tight]
         for _ in range(8):
-            r, errors = margin_rows.accurate_shortfalls(precise.as_pair(rounded))
-            short = float((r + errors).max())
-            if not EPS**2 * scale < short < 1e-7 * scale:
+            if form.rows.explicit:  # the rounding is so small that its effect needs few digits
+                short = float((r - margin_rows.margins((rounded - proof.x[0]) - proof.x[1])).max())
+            else:
+                short = float(
+                    np.add(*margin_rows.accurate_shortfalls(precise.as_pair(rounded))).max()
+                )
+            if not 1e-26 * scale < short < 1e-7 * scale:
                 break
-            push = max(2 * push + short, EPS * (form.q or abs(x[0, -1])))
+            push = max(2 * (push + short), 2 * EPS * (form.q or abs(x[0, -1])))
             rounded = _round(form, x, push)
     return rounded
 

@@ -10,10 +10,10 @@ import scipy.sparse
 from scipy.linalg import lapack
 
 from qpforms.core import precise
-from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, frozen, length, squared_lengths
-from qpforms.core.jit import jit_reordered
+from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, frozen, join, length, where
+from qpforms.core.jit import jit, jit_reordered
 
-# Scores from `Rows.accurate_scores` have this relative error, beside their absolute one.
+# Shortfalls from `Rows.sharpen` have this relative error, beside their absolute one.
 SCORE_ACCURACY = 1e-11
 
 
@@ -24,6 +24,7 @@ class Extent:
     low: Array
     high: Array
     radius: float
+    terms: int  # the most nonzero entries that a row can have
 
     @cached_property
     def magnitude(self) -> Array:
@@ -45,6 +46,7 @@ class Rows(ABC):
     d: int
     extent: Extent
     explicit = True  # whether vectors are coordinates, and not coefficients of the rows
+    is_sparse = False
     entry_error = 0.0  # relative; not zero where the rows themselves had to be rounded
 
     @abstractmethod
@@ -52,8 +54,11 @@ class Rows(ABC):
         """<w, x_i> for every row."""
 
     @abstractmethod
-    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Any]:
-        """<w, x_i> + Σ_k offsets[i, k] for a pair w, and their absolute error: one bound, or n."""
+    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+        """Given r_i = q − sign_i·<w, x_i> − a_i t in plain floats, make it accurate in place.
+
+        x = (w, t) is a pair. Returns the absolute error: one bound, or one for each row.
+        """
 
     @abstractmethod
     def combine(self, coef: Array) -> Array:
@@ -78,9 +83,14 @@ class Rows(ABC):
         lower, order, rank, _ = lapack.dpstrf(gram.T, lower=True, overwrite_a=True)
         return np.tril(lower[:, :rank])[np.argsort(order)]
 
-    def block(self, index: Index) -> tuple[Array, Index]:
-        """A dense copy of some rows, and the columns that it covers; the others are zero."""
+    def compact(self, index: Index) -> tuple[Matrix, Index]:
+        """A copy of some rows, and the columns that it covers; the others are zero."""
         raise TypeError("these rows have no explicit coordinates")
+
+    def block(self, index: Index) -> tuple[Array, Index]:
+        """As `compact`, but always dense."""
+        X, columns = self.compact(index)
+        return dense(X), columns
 
     def mirrored(self) -> "Rows":
         """The rows, and then their negatives."""
@@ -89,6 +99,15 @@ class Rows(ABC):
     def fresh(self) -> "Rows":
         """The same rows with nothing cached, for another solve or for keeping."""
         return self
+
+    def accurate_scores(self, w: Array, offset: float) -> tuple[Array, Any]:
+        """<w, x_i> + offset for every row, and the error of `sharpen`."""
+        scores, minus = self.scores(w) + offset, np.full(self.n, -1.0)
+        return scores, self.sharpen(precise.as_pair(join(w, offset)), 0.0, minus, minus, scores)
+
+    def score_size(self, w: Array) -> float:
+        """At least Σ_j |w_j x_ij| for every row."""
+        return float(self.extent.magnitude @ np.abs(w))
 
     def norm(self, w: Array) -> float:
         return length(w)
@@ -109,22 +128,23 @@ class MatrixRows(Rows):
     """The rows of a C-ordered float64 array or a CSR array."""
 
     def __init__(self, X: Matrix, extent: Extent | None = None) -> None:
-        self.X = X
+        self.X, self.is_sparse = X, not isinstance(X, np.ndarray)
         self.n, self.d = X.shape
         self.extent = extent or _survey(X)
 
     def scores(self, w: Array) -> Array:
         return self.X @ w
 
-    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Any]:
-        size = float(self.extent.magnitude @ np.abs(w[0])) + 3 * float(np.abs(offsets).max())
-        scores = self.X @ w[0] + offsets @ np.ones(offsets.shape[1])
-        cancelled = np.flatnonzero(np.abs(scores) < (self.d + 5) * EPS / SCORE_ACCURACY * size)
-        scores[cancelled] = precise.dot_rows(self.X, cancelled, w, offsets[cancelled])
-        error = precise.error_factor(2 * self.d + 3) * size
+    def score_size(self, w: Array) -> float:
+        return min(super().score_size(w), self.extent.radius * length(w))
+
+    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+        size, terms = self.score_size(x[0, :-1]) + abs(x[0, -1]) + q, self.extent.terms + 4
+        precise.redo_shortfalls(self.X, x, q, sign, a, terms * EPS / SCORE_ACCURACY * size, r)
+        error = (EPS**2 + precise.error_factor(terms)) * size
         if self.entry_error:
-            error += self.entry_error * (abs(self.X) @ np.abs(w[0]))
-        return scores, error
+            error += self.entry_error * (abs(self.X) @ np.abs(x[0, :-1]))
+        return error
 
     def combine(self, coef: Array) -> Array:
         return coef @ self.X
@@ -133,18 +153,24 @@ class MatrixRows(Rows):
         return precise.weighted_sum(self.X, coef, index)
 
     def take(self, index: Index, resurvey: bool = False) -> "MatrixRows":
-        return MatrixRows(self.X[index], None if resurvey else self.extent)
+        return MatrixRows(self._pick(index), None if resurvey else self.extent)
 
-    def block(self, index: Index) -> tuple[Array, Index]:
-        if isinstance(self.X, np.ndarray):
-            return self.X.take(index, axis=0), np.arange(self.d)
-        rows = self.X[index]
-        columns = np.unique(rows.indices).astype(np.intp)
-        return rows[:, columns].toarray(), columns
+    def compact(self, index: Index) -> tuple[Matrix, Index]:
+        X = self._pick(index)
+        if isinstance(X, np.ndarray):
+            return X, np.arange(self.d)
+        used = np.zeros(self.d, dtype=np.bool_)
+        used[X.indices] = True
+        renumbered = (used.cumsum(dtype=X.indices.dtype) - 1)[X.indices]
+        shape = len(index), np.count_nonzero(used)
+        return scipy.sparse.csr_array((X.data, renumbered, X.indptr), shape=shape), where(used)
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         rows = self.X[index]
         out[: len(index), : len(index)] = dense(rows @ rows.T) * signs * signs[:, None]
+
+    def _pick(self, index: Index) -> Any:
+        return self.X.take(index, axis=0) if isinstance(self.X, np.ndarray) else self.X[index]
 
     def mirrored(self) -> "MatrixRows":
         stack: Any = np.vstack if isinstance(self.X, np.ndarray) else scipy.sparse.vstack
@@ -155,18 +181,20 @@ class Twice(Rows):
     """The same rows twice over, without a copy."""
 
     def __init__(self, once: Rows) -> None:
-        self.once = once
+        self.once, self.is_sparse = once, once.is_sparse
         self.n, self.d, self.extent = 2 * once.n, once.d, once.extent
         self.explicit, self.entry_error = once.explicit, once.entry_error
 
     def scores(self, w: Array) -> Array:
-        return np.tile(self.once.scores(w), 2)
+        return np.concatenate([self.once.scores(w)] * 2)
 
-    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Any]:
-        first, first_error = self.once.accurate_scores(w, offsets[: self.once.n])
-        second, second_error = self.once.accurate_scores(w, offsets[self.once.n :])
-        join = np.append if np.ndim(first_error) else max
-        return np.concatenate([first, second]), join(first_error, second_error)
+    def score_size(self, w: Array) -> float:
+        return self.once.score_size(w)
+
+    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+        halves = slice(self.once.n), slice(self.once.n, None)
+        first, second = (self.once.sharpen(x, q, sign[k], a[k], r[k]) for k in halves)
+        return np.append(first, second) if np.ndim(first) else first
 
     def combine(self, coef: Array) -> Array:
         return self.once.combine(coef[: self.once.n] + coef[self.once.n :])
@@ -177,8 +205,8 @@ class Twice(Rows):
     def take(self, index: Index, resurvey: bool = False) -> Rows:
         return self.once.take(index % self.once.n, resurvey)
 
-    def block(self, index: Index) -> tuple[Array, Index]:
-        return self.once.block(index % self.once.n)
+    def compact(self, index: Index) -> tuple[Matrix, Index]:
+        return self.once.compact(index % self.once.n)
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         self.once.gram(index % self.once.n, signs, out)
@@ -194,29 +222,49 @@ class Twice(Rows):
 
 
 def _survey(X: Matrix) -> Extent:
+    n, d = X.shape
     if isinstance(X, np.ndarray):
-        low, high = X[0].copy(), X[0].copy()
+        low, high, terms = X[0].copy(), X[0].copy(), d
         largest_square = _survey_dense(frozen(X), low, high)
     else:
-        low, high = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.minimum.at(low, X.indices, X.data)
-            np.maximum.at(high, X.indices, X.data)
-            largest_square = squared_lengths(X).max()
-    return Extent(low, high, float(largest_square) ** 0.5 * (1 + X.shape[1] * EPS))
+        low, high, counts = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d, dtype=np.intp)
+        largest_square = _survey_sparse(X.data, X.indices, X.indptr, low, high, counts)
+        np.minimum(low, 0.0, out=low, where=counts < n)
+        np.maximum(high, 0.0, out=high, where=counts < n)
+        terms = int(np.diff(X.indptr).max())
+    return Extent(low, high, largest_square**0.5 * (1 + terms * EPS), terms)
+
+
+@jit
+def _survey_sparse(
+    data: Array, columns: Index, starts: Index, low: Array, high: Array, counts: Index
+) -> float:
+    largest = 0.0
+    for i in range(len(starts) - 1):
+        square = 0.0
+        for p in range(starts[i], starts[i + 1]):
+            value, j = data[p], np.uint64(columns[p])
+            square += value * value
+            low[j], high[j], counts[j] = min(low[j], value), max(high[j], value), counts[j] + 1
+        if square != square:
+            return square
+        largest = max(largest, square)
+    return largest
 
 
 @jit_reordered
 def _survey_dense(X: Array, low: Array, high: Array) -> float:
-    largest = 0.0
-    for i in range(X.shape[0]):
-        square = 0.0
-        for j in range(X.shape[1]):
-            value = X[i, j]
-            square += value * value
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
-        if square != square:
-            return square
-        largest = square if square > largest else largest
+    n, largest = len(X), 0.0
+    for i in range(0, n, 2):  # two rows at a time halve the traffic to low and high
+        first, second, one, other = X[i], X[min(i + 1, n - 1)], 0.0, 0.0
+        for j in range(len(low)):
+            u, v = first[j], second[j]
+            one += u * u
+            other += v * v
+            least, most = u if u < v else v, u if u > v else v
+            low[j] = least if least < low[j] else low[j]
+            high[j] = most if most > high[j] else high[j]
+        if one + other != one + other:
+            return one + other
+        largest = max(largest, one, other)
     return largest

@@ -8,53 +8,74 @@ and repeated rows cost nothing. Steps are solved in float64 and residuals are co
 import numpy as np
 
 from qpforms.core import precise
-from qpforms.core.arrays import EPS, Array, Index
-from qpforms.core.certificate import clip, misplaced, room
+from qpforms.core.arrays import EPS, Array, Index, length, where
+from qpforms.core.certificate import Dual, Proof, Restriction, misplaced, prove, room
 from qpforms.core.form import Form, Point
 from qpforms.solvers.basis import DEPENDENT, Basis, independent
 from qpforms.solvers.clock import Clock
 
+# Ties that hold only to rounding take many pivots and gain little, so cap those last steps.
+PATIENCE = 60
 MAX_REFINEMENTS = 8
 PAIR_NOISE = 1e-29
 
 
-def solve(form: Form, start: Point, clock: Clock) -> tuple[Point, float]:
-    """The optimum, and the size below which its shortfalls are noise."""
+def finish(part: Restriction, point: Point, clock: Clock) -> Proof:
+    """Run the active-set method on some rows, and on more until the proof covers all."""
+    form = part.whole
+    while True:
+        start = Point(point.x, point.gamma.take(part.index, axis=1))
+        inner, noise = solve(part.form, start, clock)
+        proof = part.lift(inner)
+        if proof is inner or clock.expired:
+            return proof
+        wrong = misplaced(form, proof.gamma, proof.r, noise)
+        if not len(wrong) or len(working := np.union1d(part.index, wrong)) == len(part.index):
+            return proof
+        point, part = proof.point, Restriction(form, working, proof.gamma)
+
+
+def solve(form: Form, start: Point, clock: Clock) -> tuple[Proof, float]:
+    """The proof at the optimum, and the size below which its shortfalls are noise."""
     x, gamma = start.x, start.gamma.copy()
     freedom = np.minimum(gamma[0], room(form, gamma))
-    free = np.flatnonzero(freedom > 0)
+    free = where(freedom > 0)
     index, basis = independent(form, free, freedom[free]), None
-    reach = np.append(form.rows.extent.magnitude, 1.0)
-    noise, refinements, last_moved = np.inf, 0, np.inf
+    refinements, last_moved, patience = 0, np.inf, 100 + 20 * form.n
 
-    for _ in range(100 + 20 * form.n):
-        if not clock.tick("active set"):
-            break
-        r, _ = form.accurate_shortfalls(x)
-        residual = form.stationarity(x, form.precise_moment(gamma))
+    while True:
+        proof = prove(form, x, Dual.of(form, gamma))
+        r, residual, noise = proof.r, proof.residual, proof.uncertainty
+        vanishes = proof.error + length(x[0, :-1]) < 1e-13 * form.delta * form.rows.extent.radius
+        patience = (
+            min(patience, PATIENCE if vanishes or is_sharp(proof, 1e-7, 1e-6) else patience) - 1
+        )
+        if is_sharp(proof, 1e-10, 1e-8) or patience < 0 or not clock.tick("active set"):
+            return proof, noise
         if basis is None:
             if form.has_offset and not len(index):
                 index = _anchor(form, gamma, r, residual[-1])
             basis, refinements, last_moved = Basis(form, index), 0, np.inf
 
         dx, d_alpha = basis.newton(r, residual)
-        if not np.isfinite(dx).all():
-            break
+        # A large residual hides what the step should be, below its own rounding.
+        moved = form.margin_size(dx) + EPS * form.rows.score_size(residual[:-1])
+        if not moved < np.inf:
+            return proof, noise
+        floor = PAIR_NOISE * form.margin_size(x[0])
         fraction, blocker = _advance(form, gamma, index, d_alpha / form.kappa, limit=1.0)
         x = precise.add(x, fraction * dx)
         if blocker is not None:
             index, basis = np.delete(index, blocker), None
             continue
 
-        moved = float(reach[:-1] @ (np.abs(dx) + EPS * np.abs(residual))[:-1] + abs(dx[-1]))
-        floor = PAIR_NOISE * float(reach @ np.abs(x[0]))
         noise = 4 * moved + 64 * float(np.abs(r[index]).max(initial=0.0)) + floor
         wrong = misplaced(form, gamma, r, noise)
         if len(wrong):
             row = int(wrong[np.argmax(np.abs(r[wrong]))])
             entered = _enter(form, gamma, basis, row, np.sign(r[row]))
             if entered is None:
-                break
+                return proof, noise
             if entered is not index:
                 index, basis = entered, None
             refinements, last_moved = 0, np.inf
@@ -62,9 +83,17 @@ def solve(form: Form, start: Point, clock: Clock) -> tuple[Point, float]:
         refinements += 1
         stalled = refinements > 3 and moved > last_moved / 4
         if moved <= 100 * floor or stalled or refinements == MAX_REFINEMENTS:
-            break
+            return prove(form, x, Dual.of(form, gamma)), noise
         last_moved = moved
-    return Point(x, clip(form, gamma)), noise
+
+
+def is_sharp(proof: Proof, accuracy: float, row_accuracy: float) -> bool:
+    """Whether w, and the side of each row, are known to these relative accuracies."""
+    form, w = proof.form, proof.x[0, :-1]
+    if proof.error > accuracy * length(w):
+        return False
+    scores = min(form.q or abs(proof.x[0, -1]), float(form.spread @ np.abs(w)))
+    return proof.uncertainty <= row_accuracy * scores
 
 
 def _anchor(form: Form, gamma: Array, r: Array, imbalance: float) -> Index:

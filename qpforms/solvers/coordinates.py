@@ -1,12 +1,18 @@
-"""A few rows as a dense, well-conditioned matrix for Newton's method."""
+"""Some rows as a well-conditioned matrix for Newton's method."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 from scipy.linalg import blas, lapack
 
-from qpforms.core.arrays import Array, Index
+from qpforms.core.arrays import Array, Index, Matrix, join
 from qpforms.core.form import Form
+from qpforms.core.jit import jit
+
+# Below this share of nonzero entries a sparse loop forms AᵀDA faster than BLAS.
+SPARSE = 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +24,7 @@ class Coordinates:
     not needed, as Cholesky's method is indifferent to it.
     """
 
-    A: Array  # a step y changes the margins by A @ y
+    A: Matrix  # a step y changes the margins by A @ y
     H: Array  # and the curvature of |w|²/(2κ) is H
     columns: Index  # the entries of x that the rows touch
     pivot: int
@@ -26,30 +32,34 @@ class Coordinates:
 
     @classmethod
     def of(cls, form: Form, index: Index) -> "Coordinates":
-        block, columns = form.rows.block(index)
-        sign, extent = form.sign[index], form.rows.extent
-        curvature = np.full(len(columns), 1 / form.kappa)
+        X, columns = form.rows.compact(index)
+        sign, extent, size = form.sign[index], form.rows.extent, len(columns) + form.has_offset
+        curvature, shear, pivot = np.zeros(size), np.zeros(size), size - 1
+        curvature[: len(columns)] = 1 / form.kappa
         centre, span = extent.centre[columns], extent.span[columns]
-        if form.has_offset:
-            block = np.column_stack([block, form.a[index] * sign])
-            columns, curvature = np.append(columns, form.rows.d), np.append(curvature, 0.0)
-        if form.offset_absorbs_shifts:
-            pivot, shear = len(columns) - 1, np.append(centre, 0.0)
-        else:
-            pivot, shear = 0, np.zeros(len(columns))
-            if (np.abs(centre) > 10 * span).any():
-                pivot = int(np.argmax(np.abs(centre) / (span + 1e-16 * np.abs(centre) + 1e-300)))
-                shear[: len(centre)] = centre / centre[pivot]
-                shear[pivot] = 0.0
+        shifted = bool((np.abs(centre) > 10 * span).any())
+        if shifted and form.offset_absorbs_shifts:
+            shear[:-1] = centre
+        elif shifted:
+            pivot = int(np.argmax(np.abs(centre) / (span + 1e-16 * np.abs(centre) + 1e-300)))
+            shear[: len(centre)] = centre / centre[pivot]
+            shear[pivot] = 0.0
+
         H = np.diag(curvature)
-        if shear.any():
-            block -= block[:, pivot, None] * shear
+        if shifted and curvature[pivot]:
             row = -shear
-            row[pivot] = 1.0
-            H[pivot, pivot] = 0.0
+            row[pivot], H[pivot, pivot] = 1.0, 0.0
             H += curvature[pivot] * row[:, None] * row
-        block *= sign[:, None]
-        return cls(block, H, columns, pivot, shear)
+        if form.has_offset:
+            columns = np.concatenate([columns, [form.rows.d]])
+
+        if not isinstance(X, np.ndarray):
+            if not shifted and X.nnz < SPARSE * X.shape[0] * X.shape[1]:
+                return cls(_sparse_matrix(form, index, X), H, columns, pivot, shear)
+            X = X.toarray()
+        A = np.empty((len(index), size))
+        _shear(X, form.a[index], sign, pivot, shear, A)
+        return cls(A, H, columns, pivot, shear)
 
     def gradient(self, in_x: Array) -> Array:
         """A gradient with respect to x, as one with respect to y."""
@@ -65,24 +75,67 @@ class Coordinates:
         return step
 
 
-def cholesky(H: Array, scaled_rows: Array) -> Array:
-    """The factor of H + BᵀB, with its diagonal raised as far as rounding requires."""
-    matrix = blas.dsyrk(1.0, scaled_rows.T, 1.0, H.T, lower=True)
-    factor, failed = lapack.dpotrf(matrix, lower=True, clean=False)
+def cholesky(H: Array, A: Matrix, root_weights: Array) -> Array:
+    """The factor of H + AᵀDA, with its diagonal raised as far as rounding requires."""
+    if isinstance(A, np.ndarray):
+        scaled = np.empty_like(A)
+        _scale_rows(A, root_weights, scaled)
+        matrix = blas.dsyrk(1.0, scaled.T, 1.0, H.T, 0, 1)
+    else:
+        matrix = H.copy().T
+        _add_outer_products(A.data, A.indices, A.indptr, root_weights, matrix.T)
+    factor, failed = lapack.dpotrf(matrix, 1, 0)
     for boost in (1e-14, 1e-11, 1e-8, 1e-4):
         if not failed:
             break
-        raised = matrix + np.diag(boost * matrix.diagonal() + 1e-300)
-        factor, failed = lapack.dpotrf(raised, lower=True, clean=False)
+        factor, failed = lapack.dpotrf(matrix + np.diag(boost * matrix.diagonal() + 1e-300), 1, 0)
     return factor
 
 
 def back_substitute(factor: Array, rhs: Array) -> Array:
-    return lapack.dpotrs(factor, rhs, lower=True)[0]
+    return lapack.dpotrs(factor, rhs, 1)[0]
 
 
 def gradient(form: Form, x: Array, moment: Array) -> Array:
     """The gradient in x of the Lagrangian over κ, given the multipliers' moment."""
-    pull = x / form.kappa
-    pull[-1] = 0.0
-    return pull - moment
+    return join(x[:-1] / form.kappa, 0.0) - moment
+
+
+def _sparse_matrix(form: Form, index: Index, X: Any) -> Any:
+    X.data *= np.repeat(form.sign[index], np.diff(X.indptr))
+    if not form.has_offset:
+        return X
+    ends = X.indptr[1:]
+    entries = np.insert(X.data, ends, form.a[index]), np.insert(X.indices, ends, X.shape[1])
+    starts = X.indptr + np.arange(len(X.indptr), dtype=X.indptr.dtype)
+    return scipy.sparse.csr_array((*entries, starts), shape=(X.shape[0], X.shape[1] + 1))
+
+
+@jit
+def _shear(X: Array, a: Array, sign: Array, pivot: int, shear: Array, A: Array) -> None:
+    """A = (sign·X, a), less its pivot column times `shear`."""
+    d = X.shape[1]
+    for i in range(len(A)):
+        base = sign[i] * X[i, pivot] if 0 <= pivot < d else a[i]
+        for j in range(d):
+            A[i, j] = sign[i] * X[i, j] - base * shear[j]
+        if A.shape[1] > d:
+            A[i, d] = a[i]
+
+
+@jit
+def _scale_rows(A: Array, factors: Array, out: Array) -> None:
+    for i in range(A.shape[0]):
+        for j in range(A.shape[1]):
+            out[i, j] = factors[i] * A[i, j]
+
+
+@jit
+def _add_outer_products(
+    data: Array, columns: Index, starts: Index, roots: Array, out: Array
+) -> None:
+    for i in range(len(roots)):
+        for p in range(starts[i], starts[i + 1]):
+            target, value = out[columns[p]], roots[i] ** 2 * data[p]
+            for k in range(p, starts[i + 1]):
+                target[np.uint64(columns[k])] += value * data[k]

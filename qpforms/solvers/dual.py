@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from qpforms.core.arrays import Array
-from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
+from qpforms.core.certificate import Dual, Overlap, Proof, Restriction, prove, repair
 from qpforms.core.form import Form, Point
 from qpforms.core.rows import MatrixRows
 from qpforms.errors import InputError
-from qpforms.solvers import decomposition, native
+from qpforms.solvers import active_set, decomposition
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.decomposition import DualState
-from qpforms.solvers.interior import Estimate
 from qpforms.solvers.steps import Steps, record_steps
 
 MAX_RECORDED_ROWS = 2000
@@ -30,7 +29,7 @@ def solve(
         if (weights := farkas.overlap(form, clock)) is not None:
             return Overlap(weights), None
 
-    centred, centre = _centred(native.with_finite_caps(form))
+    centred, centre = _centred(form.capped())
     start = decomposition.start(centred) if warm is None else repair(centred, warm.gamma[0])
     state = DualState(centred, start)
     steps = record_steps(state, tol or 1e-9, clock) if record else None
@@ -39,7 +38,10 @@ def solve(
         decomposition.solve(state, clock, 1e-9)
         x, gamma = (found := state.estimate()).x, found.gamma
         x[-1] -= centre @ x[:-1]
-        return native.finish(form, Estimate(x, gamma), np.arange(form.n), clock), steps
+        point = Point.of(x, gamma)
+        return active_set.finish(
+            Restriction(form, np.arange(form.n), point.gamma), point, clock
+        ), steps
     decomposition.solve(state, clock, tol)
     found = state.estimate()
     point = Point.of(found.x, found.gamma)

@@ -3,18 +3,19 @@
 Eliminating ξ and γ leaves one square system per iteration, of side min(n, d) + 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qpforms.core import precise
-from qpforms.core.arrays import Array, length
+from qpforms.core.arrays import Array, Index, Matrix, length
 from qpforms.core.form import Form
 from qpforms.core.jit import jit_reordered
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky, gradient
 
 MAX_ITERATIONS = 150
+MERGE_FROM = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,29 @@ class Estimate:
 
 def solve(form: Form, start: Array, tol: float, clock: Clock) -> Estimate:
     """Solve for the step from `start`, so that shortfalls far below 1 keep their digits."""
+    if form.n > MERGE_FROM and (copies := _copies(form)) is not None:
+        first, group = copies
+        merged = replace(form.take(first), caps=np.bincount(group, form.caps))
+        found = _solve(merged, start, tol, clock)
+        return Estimate(found.x, form.caps * (found.gamma / merged.caps)[group])
+    return _solve(form, start, tol, clock)
+
+
+def _copies(form: Form) -> tuple[Index, Index] | None:
+    """If many rows repeat: one row of each kind, and each row's kind."""
+    probe = np.cos(np.arange(form.rows.d + 1) ** 1.5 + 1)
+    probe[:-1] /= form.spread + (form.spread == 0)
+    keys = form.margins(probe)
+    ordered = np.sort(keys)
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) < form.n // 8:
+        return None
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    return first, group
+
+
+def _solve(form: Form, start: Array, tol: float, clock: Clock) -> Estimate:
     everything = np.arange(form.n)
-    if form.n >= form.rows.d:
+    if form.n >= form.rows.d or form.rows.extent.terms < form.rows.d <= 2 * form.n:
         space = Coordinates.of(form, everything)
         slope = gradient(form, start, form.fixed[0])
         r, _ = form.accurate_shortfalls(precise.as_pair(start))
@@ -48,7 +70,7 @@ def solve(form: Form, start: Array, tol: float, clock: Clock) -> Estimate:
 
 
 def _iterate(
-    form: Form, A: Array, H: Array, slope: Array, r: Array, start: Array, tol: float, clock: Clock
+    form: Form, A: Matrix, H: Array, slope: Array, r: Array, start: Array, tol: float, clock: Clock
 ) -> tuple[Array, Array]:
     """Minimise ½yᵀHy + slope·y + Σ s_i (r_i − A_i y)⁺."""
     n, caps = form.n, form.caps
@@ -63,25 +85,25 @@ def _iterate(
     )
     gamma, step, work = state[0], np.zeros((4, n)), np.empty((3, n))
     root_weight, pushed = work[0], work[2]
-    share = caps / caps.sum()  # a row of weight 2 follows the same path as two rows
     gap = float(state[:2].ravel() @ state[2:].ravel())
     resolution = _Resolution(form, start, r)
 
+    transposed = A.T
     for _ in range(MAX_ITERATIONS):
         if not clock.tick("interior point"):
             break
         pull = H @ y + slope
         step[:] = 0.0
-        _linearise(state, step, r, share, 0.0, work)
-        factor = cholesky(H, A * root_weight[:, None])
-        dr = A @ back_substitute(factor, pushed @ A - pull)
-        _, predicted_gap = _direction(state, step, dr, share, 0.0, work)
+        _linearise(state, step, r, 0.0, work)
+        factor = cholesky(H, A, root_weight)
+        dr = A @ back_substitute(factor, transposed @ pushed - pull)
+        _, predicted_gap = _direction(state, step, dr, 0.0, work)
 
-        target = gap * (predicted_gap / gap) ** 3
-        _linearise(state, step, r, share, target, work)
-        dy = back_substitute(factor, pushed @ A - pull)
+        target = gap / (2 * n) * (predicted_gap / gap) ** 3
+        _linearise(state, step, r, target, work)
+        dy = back_substitute(factor, transposed @ pushed - pull)
         dr = A @ dy
-        reach, next_gap = _direction(state, step, dr, share, target, work)
+        reach, next_gap = _direction(state, step, dr, target, work)
         if not (next_gap >= 0 and reach > 1e-8):
             break
         state += reach * step
@@ -121,12 +143,10 @@ class _Resolution:
 
 
 @jit_reordered
-def _linearise(
-    state: Array, step: Array, r: Array, share: Array, target: float, work: Array
-) -> None:
+def _linearise(state: Array, step: Array, r: Array, target: float, work: Array) -> None:
     """Fill `work` with √D, h and γ + Dh, where Newton's equations give Δγ = D(h − AΔy)."""
     for i in range(len(r)):
-        gamma, beta, mu = state[0, i], state[1, i], target * share[i] / 2
+        gamma, beta, mu = state[0, i], state[1, i], target
         weight = 1 / (state[2, i] / gamma + state[3, i] / beta)
         h = r[i] + (mu - step[0, i] * step[2, i]) / gamma - (mu - step[1, i] * step[3, i]) / beta
         work[0, i], work[1, i], work[2, i] = weight**0.5, h, gamma + weight * h
@@ -134,7 +154,7 @@ def _linearise(
 
 @jit_reordered
 def _direction(
-    state: Array, step: Array, dr: Array, share: Array, target: float, work: Array
+    state: Array, step: Array, dr: Array, target: float, work: Array
 ) -> tuple[float, float]:
     """Overwrite `step`; return how far along it the state stays positive, and the gap there."""
     steepest = 0.995
@@ -142,7 +162,7 @@ def _direction(
         change = work[0, i] ** 2 * (work[1, i] - dr[i])
         for k in range(2):
             dual, primal = state[k, i], state[k + 2, i]
-            aim = target * share[i] / 2 - step[k, i] * step[k + 2, i]
+            aim = target - step[k, i] * step[k + 2, i]
             partner = (aim - primal * change) / dual - primal
             step[k, i], step[k + 2, i] = change, partner
             steepest = -change / dual if -change > steepest * dual else steepest

@@ -1,79 +1,135 @@
-"""The native linear solver: locate the margin, solve the rows near it, then make that exact."""
+"""The native linear solver: locate the margin, solve the rows near it, then make that exact.
 
-from dataclasses import replace
+Each stage works on fewer rows, holding the others at their multipliers, and is checked on all.
+"""
 
 import numpy as np
 
 from qpforms.core import precise
-from qpforms.core.arrays import EPS, Array, Index
-from qpforms.core.certificate import Dual, Overlap, Proof, misplaced, prove, repair
+from qpforms.core.arrays import EPS, Array, Index, join, where
+from qpforms.core.certificate import Overlap, Proof, Restriction, misplaced, repair
 from qpforms.core.form import Form, Point
-from qpforms.solvers import active_set, interior, smoothing
+from qpforms.solvers import active_set, interior, smoothing, wide
 from qpforms.solvers.clock import Clock
-from qpforms.solvers.interior import Estimate
 from qpforms.solvers.smoothing import nearest, origin
 
 
 def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overlap:
-    if form.q == 0 and form.has_slack and -form.fixed[0, -1] >= form.caps.sum() * (1 - 4 * EPS):
+    mass = -form.fixed[0, -1]
+    if form.q == 0 and form.has_slack and mass >= form.caps.sum() * (1 - 4 * EPS):
         # ν = 1 leaves the multipliers no interior: they are all at their caps.
-        x = np.append(form.kappa * form.moment(form.caps)[:-1], 0.0)
-        highest = np.array([np.argmax(form.margins(x))])
-        return finish(form, Estimate(x, form.caps), highest, clock)
-    found = _solve_near_margin(form, clock)
-    return found if isinstance(found, Overlap) else finish(form, *found, clock)
+        point = Point.of(join(form.kappa * form.moment(form.caps)[:-1], 0.0), form.caps)
+        highest = np.array([np.argmax(form.margins(point.x[0]))])
+        return active_set.finish(Restriction(form, highest, point.gamma), point, clock)
+    if wide.applies(form) and (proof := wide.solve(form, clock, warm)) is not None:
+        return proof
+
+    width = working_width(form.rows.d)
+    if form.n <= 3 * width:
+        return _solve_rows(form, origin(form), np.zeros(form.n), np.arange(form.n), None, clock)
+    if not form.has_slack or (form.q == 0 and mass <= 2 * form.caps.max()):
+        # Few rows have a multiplier, so collect them from the worst violators.
+        working = np.unique(smoothing.representatives(form, width)[0])
+        return _solve_rows(form, origin(form), np.zeros(form.n), working, None, clock)
+    x, reach = (warm.x[0], np.inf) if warm else smoothing.guess(form, width, clock)
+    if reach < np.inf and form.n > 40 * width:
+        proof = _solve_band(form, x, reach, width, clock)
+        if proof is not None:
+            return proof
+    return _solve_from(form, x, width, clock)
 
 
-def _solve_near_margin(form: Form, clock: Clock) -> tuple[Estimate, Index] | Overlap:
-    """Run the interior-point method on a growing working set until no other row objects."""
-    width = max(400, 6 * form.rows.d)
-    if form.n <= 2 * width:
-        x, gamma, working = origin(form), np.zeros(form.n), np.arange(form.n)
-        r = gamma
-    else:
-        if form.has_slack and (form.q or -form.fixed[0, -1] > 2 * form.caps.max()):
-            rough = smoothing.locate(form, width, clock)
-            x, gamma = rough.x, _balanced(form, rough.gamma)
-            r = form.shortfalls(x)
-            working = np.sort(nearest(r, 3 * width // 2))
-        else:  # few rows have a multiplier, so collect them from the worst violators
-            x, gamma, r = origin(form), np.zeros(form.n), np.zeros(form.n)
-            working = smoothing.representatives(form, width)[0]
+def working_width(d: int) -> int:
+    """How many rows may still be undecided when the interior-point method takes over."""
+    return 150 + 4 * d
 
+
+def _solve_band(form: Form, x: Array, reach: float, width: int, clock: Clock) -> Proof | None:
+    """Solve on the rows within reach of the margin at x, if that is few of them and works."""
+    r = form.shortfalls(x)
+    band = where(np.abs(r) <= max(reach, smoothing.width_holding(r, 8 * width)))
+    if len(band) > form.n // 2:
+        return None
+    part = Restriction(form, band, precise.as_pair(form.caps * (r > 0)))
+    del r
+    a, caps, needed = part.form.a, part.form.caps, -part.form.fixed[0, -1]
+    if form.has_offset and not -0.95 * (caps @ (a < 0)) < needed < 0.95 * (caps @ (a > 0)):
+        return None
+    inner = _solve_from(part.form, x, width, clock)
+    proof = part.lift(inner)
+    wrong = misplaced(form, proof.gamma, proof.r, inner.uncertainty)
+    if not len(wrong) or clock.expired:
+        return proof
+    if len(wrong) > width:
+        return None
+    working = np.union1d(wrong, nearest(proof.r, width))
+    return _solve_soft(form, proof.x[0], proof.gamma[0], working, proof.r, clock)
+
+
+def _solve_from(form: Form, x: Array, width: int, clock: Clock) -> Proof:
+    located = smoothing.locate(form, x, width, clock)
+    gamma = _balanced(form, located.gamma)
+    undecided = where((gamma > 0) & (gamma < form.caps))
+    if len(undecided) > 3 * width:
+        # Copies of a row cost the interior point nothing. Other ties may stay as they are.
+        _, group = np.unique(located.r[undecided], return_inverse=True)
+        undecided = undecided[group % max(1, int(group.max()) // (2 * width)) == 0]
+    near = nearest(np.where((gamma > 0) & (gamma < form.caps), np.inf, located.r), width // 2)
+    return _solve_soft(form, located.x, gamma, np.union1d(undecided, near), located.r, clock)
+
+
+def _solve_soft(
+    form: Form, x: Array, gamma: Array, working: Index, r: Array, clock: Clock
+) -> Proof:
+    proof = _solve_rows(form, x, gamma, working, r, clock)
+    assert isinstance(proof, Proof), "only a hard margin can be infeasible"
+    return proof
+
+
+def _solve_rows(
+    form: Form, x: Array, gamma: Array, working: Index, r: Array | None, clock: Clock
+) -> Proof | Overlap:
+    """Run the interior-point method on a growing working set until no other row objects.
+
+    The other rows are held at γ. If the shortfalls r at x are given, they say where to grow.
+    """
     while True:
-        part = form.restrict(working, precise.as_pair(gamma))
-        estimate = interior.solve(with_finite_caps(part), x, 1e-9, clock)
-        if not form.has_slack and form.q and part.shortfalls(estimate.x).max() > 1e-3:
+        solved = precise.as_pair(gamma)
+        part = Restriction(form, working, solved)
+        estimate = interior.solve(part.form.capped(), x, 1e-8, clock)
+        if not form.has_slack and form.q and part.form.shortfalls(estimate.x).max() > 1e-3:
             from qpforms.solvers import farkas  # slow to import, and seldom needed
 
-            if (weights := farkas.overlap(part, clock)) is not None:
+            if (weights := farkas.overlap(part.form, clock)) is not None:
                 gamma[working] = weights
                 return Overlap(gamma)
-        solved = gamma.copy()
-        solved[working] = estimate.gamma
+        solved[0, working] = estimate.gamma
+        point = Point(precise.as_pair(estimate.x), solved)
         if len(working) == form.n or clock.expired:
-            return Estimate(estimate.x, solved), working
+            return active_set.finish(part, point, clock)
 
         new_r = form.shortfalls(estimate.x)
-        free = working[(estimate.gamma > 0) & (estimate.gamma < part.caps)]
-        rounding = 8 * EPS * float(form.rows.extent.magnitude @ np.abs(estimate.x[:-1]))
-        tolerance = rounding + (10 * float(np.median(np.abs(new_r[free]))) if len(free) else 0.0)
-        wrong = misplaced(form, precise.as_pair(solved), new_r, tolerance)
-        wrong = np.setdiff1d(wrong, working, assume_unique=True)
+        free = working[(estimate.gamma > 0) & (estimate.gamma < part.form.caps)]
+        noise = 10 * float(np.abs(new_r[free]).mean()) if len(free) else 0.0
+        new_r[working] = 0.0
+        wrong = misplaced(form, solved, new_r, noise + 8 * EPS * form.margin_size(estimate.x))
         if not len(wrong):
-            return Estimate(estimate.x, solved), working
+            return active_set.finish(part, point, clock)
         if len(wrong) > len(working) // 2:
-            wrong = wrong[np.argsort(-np.abs(new_r[wrong]))[: len(working) // 2]]
-            if gamma.any():  # the margin was further off than it seemed
+            wrong = wrong[np.argsort(-np.abs(new_r[wrong]))[: len(working) // 2 + 1]]
+            if r is not None:  # the margin was further off than it seemed
                 wrong = np.append(wrong, nearest(r, 2 * len(working)))
+        elif r is not None:  # the rows that were nearly wrong would be the next to object
+            new_r[working] = np.inf
+            wrong = np.append(wrong, nearest(new_r, len(working) // 8))
         working = np.union1d(working, wrong)
 
 
 def _balanced(form: Form, gamma: Array) -> Array:
     """Multipliers that meet aᵀα = δ, by moving only the undecided ones if they suffice."""
-    undecided = np.flatnonzero((gamma > 0) & (gamma < form.caps))
     if not form.has_offset:
         return gamma
+    undecided = where((gamma > 0) & (gamma < form.caps))
     excess = float(form.a @ gamma + form.fixed[0, -1])
     a, part = form.a[undecided], gamma[undecided]
     movable = np.where(a * excess > 0, part, form.caps[undecided] - part)
@@ -81,28 +137,3 @@ def _balanced(form: Form, gamma: Array) -> Array:
         return repair(form, gamma)
     gamma[undecided] -= a * excess * movable / movable.sum()
     return gamma
-
-
-def with_finite_caps(form: Form) -> Form:
-    """The form with caps that the interior-point method can start from, and should not meet."""
-    if form.q == 0:  # no multiplier can exceed their fixed sum
-        return replace(form, caps=np.minimum(form.caps, max(-2 * form.fixed[0, -1], EPS**2)))
-    if form.has_slack:
-        return form
-    finest = form.spread[form.spread > 0].min(initial=np.inf) if form.spread.any() else 1.0
-    return replace(form, caps=np.full(form.n, 1e12 / finest**2))
-
-
-def finish(form: Form, estimate: Estimate, working: Index, clock: Clock) -> Proof:
-    """Run the active-set method on the working set, and widen that until the proof covers all."""
-    point = Point.of(estimate.x, estimate.gamma)
-    while True:
-        part = form.restrict(working, point.gamma)
-        solved, noise = active_set.solve(part, Point(point.x, point.gamma[:, working]), clock)
-        point.gamma[:, working] = solved.gamma
-        point = Point(solved.x, point.gamma)
-        proof = prove(form, point.x, Dual.of(form, point.gamma))
-        wrong = np.setdiff1d(misplaced(form, point.gamma, proof.r, noise), working, True)
-        if not len(wrong) or clock.expired:
-            return proof
-        working = np.union1d(working, wrong)

@@ -1,19 +1,27 @@
 """Locate the margin among many rows: Newton steps on a hinge that is rounded off within ±h."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qpforms.core.arrays import Array, Index
+from qpforms.core.arrays import Array, Index, Mask, length, where
 from qpforms.core.form import Form
-from qpforms.core.jit import jit_reordered
+from qpforms.core.jit import jit, jit_reordered
 from qpforms.solvers import interior
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky, gradient
-from qpforms.solvers.interior import Estimate
 
 MAX_STEPS = 80
-SAMPLE_RATIO = 8
+SAMPLE_RATIO = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """A point near the optimum, its shortfalls, and multipliers of which few are undecided."""
+
+    x: Array
+    r: Array
+    gamma: Array
 
 
 def origin(form: Form) -> Array:
@@ -24,74 +32,95 @@ def origin(form: Form) -> Array:
     return x
 
 
-def locate(form: Form, width: int, clock: Clock) -> Estimate:
-    """A point near the optimum, at which about `width` multipliers are still undecided."""
-    index, weights = representatives(form, max(width, form.n // SAMPLE_RATIO))
-    smaller = replace(form.take(index), caps=weights)
-    if smaller.n <= 2 * width:
-        x = interior.solve(smaller, origin(smaller), 1e-2, clock).x
-    else:
-        x = locate(smaller, max(width, smaller.n // 16), clock).x
+def guess(form: Form, width: int, clock: Clock) -> tuple[Array, float]:
+    """The optimum of a sample, and a shortfall beyond which rows should keep their side.
 
-    r = form.shortfalls(x)
-    floor = 1e-15 * (float(form.rows.extent.magnitude @ np.abs(x[:-1])) + abs(x[-1])) + 1e-150
-    h = max(_width_holding(r, max(width, form.n // 16)), floor)
-    gamma, held_before = np.empty(form.n), np.inf
+    That reach is infinite unless most rows are beyond it.
+    """
+    index, weights = representatives(form, max(width, form.n // SAMPLE_RATIO))
+    sample = replace(form.take(index), caps=weights)
+    if sample.n <= 3 * width:
+        return interior.solve(sample, origin(sample), 3e-2, clock).x, np.inf
+    start, _ = guess(sample, width, clock)
+    found = locate(sample, start, max(width, sample.n // 16), clock, settled=0.3)
+    # Sampling error falls with the square root of the sample's size.
+    change = sample.margins(found.x - start)[nearest(found.r, sample.n // 4)]
+    reach = 6 * length(change) / (len(change) * SAMPLE_RATIO) ** 0.5
+    is_narrow = weights @ (np.abs(found.r) < reach) < 0.4 * weights.sum()
+    return found.x, reach if is_narrow else np.inf
+
+
+def locate(form: Form, x: Array, width: int, clock: Clock, settled: float = 0.1) -> Located:
+    """Narrow the rounded zone until it holds about `width` rows and a step moves them little."""
+    r, floor = form.shortfalls(x), 1e-15 * form.margin_size(x) + 1e-150
+    h = max(width_holding(r, max(width, form.n // 8)), floor)
+    gamma, in_zone, held_before = np.empty(form.n), np.empty(form.n, dtype=np.bool_), np.inf
     for _ in range(MAX_STEPS):
-        _multipliers(r, form.caps, h, gamma)
         if not clock.tick("locating the margin"):
             break
-        zone = np.flatnonzero(np.abs(r) < h)
-        slope = gradient(form, x, form.moment(gamma))
+        _multipliers(r, form.caps, h, gamma, in_zone)
+        zone, slope = where(in_zone), gradient(form, x, form.moment(gamma))
         dx = _newton(form, zone if len(zone) else nearest(r, width), h, slope)
         dr = form.margins(dx)
+        moved = length(dr[zone]) / (h * len(zone) ** 0.5) if len(zone) else np.inf
         fraction = _line_search(form, x, dx, r, dr, h, float(slope @ dx))
-        x, r = x + fraction * dx, r - fraction * dr
-        moved = float(np.abs(dr[zone]).mean()) / h if len(zone) else np.inf
-        if moved < 0.4:
+        x = x + fraction * dx
+        dr *= fraction
+        r -= dr
+        if moved < 0.5:
             # Ties, or w = 0, keep rows in the zone however narrow it is.
-            if len(zone) <= 1.5 * width or len(zone) > 0.8 * held_before or h <= floor:
-                if moved < 0.15:
-                    break
-            else:
-                h = max(min(_width_holding(r, max(width, len(zone) // 4)), h / 1.5), h / 16, floor)
-                held_before = len(zone)
-    _multipliers(r, form.caps, h, gamma)
-    return Estimate(x, gamma)
+            if len(zone) > 1.3 * width and len(zone) <= 0.8 * held_before and h > floor:
+                narrower = width_holding(r, max(width, len(zone) // 4))
+                h, held_before = max(min(narrower, h / 1.5), h / 16, floor), len(zone)
+            elif moved < 2 * settled:
+                break
+    _multipliers(r, form.caps, h, gamma, in_zone)
+    return Located(x, r, gamma)
 
 
 def nearest(r: Array, count: int) -> Index:
-    """The rows closest to the margin."""
-    return np.argpartition(np.abs(r), count)[:count] if count < len(r) else np.arange(len(r))
+    """About `count` rows that are closest to the margin, in order."""
+    return where(np.abs(r) <= width_holding(r, count))
 
 
 def representatives(form: Form, count: int) -> tuple[Index, Array]:
     """About `count` rows, with both classes equally present, and the weight each stands for."""
-    caps = form.caps if form.has_slack else np.ones(form.n)
-    positive = form.a > 0
-    totals = np.array([caps @ ~positive, caps @ positive])
-    importance = caps / totals[positive.astype(np.intp)]
-    ladder = np.cumsum(importance)
-    rung = ladder[-1] / count
-    draws = (np.arange(count) + np.random.default_rng(0).random(count)) * rung
-    index, repeats = np.unique(np.searchsorted(ladder[:-1], draws), return_counts=True)
-    return index, caps[index] * (repeats * rung / importance[index])
+    classes = [rows for rows in (where(form.a > 0), where(form.a <= 0)) if len(rows)]
+    random, chosen, weights = np.random.default_rng(0), [], []
+    for rows in classes:
+        smaller = min(len(rows), count // len(classes))
+        quota = min(len(rows), max(smaller, count - (form.n - len(rows))))
+        # One draw from each stretch of equal weight, so that sorted rows are sampled evenly.
+        draws = (np.arange(quota) + random.random(quota)) / quota
+        caps = form.caps[rows] if form.has_slack else np.ones(1)
+        if caps.min() == caps.max():
+            picks, total = (draws * len(rows)).astype(np.intp), caps[0] * len(rows)
+        else:
+            ladder = caps.cumsum()
+            picks, total = np.searchsorted(ladder[:-1], draws * ladder[-1]), ladder[-1]
+        chosen.append(rows[picks])
+        weights.append(np.full(quota, total / quota))
+    return np.concatenate(chosen), np.concatenate(weights)
 
 
-def _width_holding(r: Array, count: int) -> float:
-    stride = max(1, count // 200)
-    some = np.abs(r[::stride])
-    rank = min(count // stride, len(some) - 1)
-    return float(np.partition(some, rank)[rank])
+def width_holding(r: Array, count: int) -> float:
+    """The h for which about `count` rows have |r| ≤ h."""
+    if count >= len(r):
+        return float(np.abs(r).max())
+    stride = 1 + 2 * (count // 400)  # odd, as rows often alternate between classes
+    some, rank = np.abs(r[::stride]), count // stride
+    some.partition(min(rank, len(some) - 1))
+    return float(some[min(rank, len(some) - 1)])
 
 
 def _newton(form: Form, zone: Index, h: float, slope: Array) -> Array:
     # The Hessian needs only enough rows to be roughly right, and should cost about one pass.
-    stride = max(1, len(zone) // max(20 * form.rows.d, 10 * form.n // form.rows.d))
-    index = zone[::stride]
+    rows = form.rows
+    enough = max(15 * rows.d, 300, min(20 * form.n // rows.extent.terms, form.n // 8))
+    index = zone[:: max(1, len(zone) // enough)]
     space = Coordinates.of(form, index)
     weights = form.caps[index] * (len(zone) / len(index) / (2 * h))
-    factor = cholesky(space.H, space.A * np.sqrt(weights)[:, None])
+    factor = cholesky(space.H, space.A, np.sqrt(weights))
     return space.step(-back_substitute(factor, space.gradient(slope)), slope, form.kappa)
 
 
@@ -114,8 +143,12 @@ def _line_search(
     return fraction
 
 
-def _multipliers(r: Array, caps: Array, h: float, out: Array) -> None:
-    np.multiply(np.clip(r * (0.5 / h) + 0.5, 0.0, 1.0), caps, out=out)
+@jit
+def _multipliers(r: Array, caps: Array, h: float, gamma: Array, in_zone: Mask) -> None:
+    scale = 0.5 / h
+    for i in range(len(r)):
+        gamma[i] = caps[i] * min(max(r[i] * scale + 0.5, 0.0), 1.0)
+        in_zone[i] = abs(r[i]) < h
 
 
 @jit_reordered

@@ -11,7 +11,7 @@ from qpforms.core.kernels.functions import RBF, Polynomial, Precomputed
 from qpforms.core.kernels.matrix import Budget, KernelMatrix
 from qpforms.core.kernels.monomials import MonomialRows, Monomials
 from qpforms.core.kernels.space import KernelRows
-from qpforms.core.kernels.tables import CallableTable, GivenTable, PolynomialTable, RBFTable, Table
+from qpforms.core.kernels.tables import CallableTable, PolynomialTable, RBFTable
 from qpforms.core.rows import MatrixRows, Rows
 from qpforms.errors import InputError
 
@@ -21,33 +21,28 @@ MAX_MONOMIAL_ENTRIES = 40_000_000
 
 
 def embed(points: MatrixRows, kernel: Any, budget: Budget) -> Rows:
-    X, gram = points.X, None
+    X = points.X
     if kernel is None:
         return points
     if isinstance(kernel, RBF):
-        table: Table = RBFTable(kernel, X)
-        norms = np.ones(points.n)
-    elif isinstance(kernel, Polynomial):
-        table = polynomial = PolynomialTable(kernel, X)
-        norms, phi = polynomial.norms(), Monomials(kernel, points.d)
-        if not norms.max() <= inputs.LARGEST:
-            raise InputError(f"kernel values exceed {inputs.LARGEST**2:g}; lower gamma or degree.")
-        worthwhile = phi.count <= 200 or (norms.max() > 300 and phi.count <= 50_000)
-        if worthwhile and points.n * phi.count <= MAX_MONOMIAL_ENTRIES:
-            return MonomialRows(phi(X), phi, phi.padded(X), np.ones(points.n))
-    else:
-        table, gram = _given(points, kernel)
-        norms = np.sqrt(np.abs(gram.diagonal()))
-    matrix = KernelMatrix(table, norms, budget, gram)
-    return KernelRows(matrix, np.arange(points.n), np.ones(points.n))
+        return KernelRows.of(KernelMatrix(RBFTable(kernel, X), np.ones(points.n), budget, None))
+    if not isinstance(kernel, Polynomial):
+        return _given(points, kernel)
+    table, phi = PolynomialTable(kernel, X), Monomials(kernel, points.d)
+    norms = table.norms()
+    if not norms.max() <= inputs.LARGEST:
+        raise InputError(f"kernel values exceed {inputs.LARGEST**2:g}; lower gamma or degree.")
+    worthwhile = phi.count <= 200 or (norms.max() > 300 and phi.count <= 50_000)
+    if worthwhile and points.n * phi.count <= MAX_MONOMIAL_ENTRIES:
+        return MonomialRows(phi(X), phi, phi.padded(X), np.ones(points.n))
+    return KernelRows.of(KernelMatrix(table, norms, budget, None))
 
 
-def _given(points: MatrixRows, kernel: Any) -> tuple[Table, Array]:
+def _given(points: MatrixRows, kernel: Any) -> KernelRows:
     if isinstance(kernel, Precomputed):
         if points.n != points.d:
             raise InputError(f"X must be a square Gram matrix, but its shape is {points.X.shape}.")
-        table = GivenTable(kernel, np.arange(points.n, dtype=np.float64)[:, None])
-        return table, _checked(dense(points.X), "X")
+        return KernelRows.of_gram(_checked(dense(points.X), "X"))
     if isinstance(kernel, type) or not callable(kernel):
         raise InputError(
             "kernel must be None, RBF(gamma), Polynomial(degree, gamma, coef0), Precomputed() "
@@ -59,7 +54,7 @@ def _given(points: MatrixRows, kernel: Any) -> tuple[Table, Array]:
             "RBF and Polynomial have no limit."
         )
     table = CallableTable(kernel, points.X)
-    return table, _checked(table.values(points.X), "The kernel's Gram matrix")
+    return KernelRows.of_gram(_checked(table.values(points.X), "The kernel's Gram matrix"), table)
 
 
 def _checked(K: Array, name: str) -> Array:

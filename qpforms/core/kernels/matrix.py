@@ -127,8 +127,7 @@ class KernelMatrix:
             size = sums[0][0] - sums[1][0]
         else:
             sums, size = [self.times(change)], self.norms * (self.norms @ np.abs(change))
-        terms = np.concatenate([base.values, *sums])
-        values = precise.weighted_sum(terms, np.ones(len(terms)))
+        values = precise.add(base.values, *sums)
         return Product(self.table, w.copy(), values, base.effort + np.abs(change), base.size + size)
 
     def _add(self, slots: Index, coef: Array, out: Array) -> None:

@@ -4,7 +4,9 @@ import numpy as np
 
 from qpforms.core import precise
 from qpforms.core.arrays import EPS, Array, Index
-from qpforms.core.kernels.matrix import KernelMatrix
+from qpforms.core.kernels.functions import Precomputed
+from qpforms.core.kernels.matrix import Budget, KernelMatrix
+from qpforms.core.kernels.tables import GivenTable, Table
 from qpforms.core.rows import Extent, Rows
 
 
@@ -17,26 +19,35 @@ class KernelRows(Rows):
         self.matrix, self.index, self.flip = matrix, index, flip
         self.n, self.d = len(index), matrix.n
         radius = float(matrix.norms[index].max()) * (1 + 1e-12)
-        self.extent = Extent(-radius * matrix.norms, radius * matrix.norms, radius)
+        self.extent = Extent(-radius * matrix.norms, radius * matrix.norms, radius, self.d)
+
+    @classmethod
+    def of(cls, matrix: KernelMatrix) -> "KernelRows":
+        return cls(matrix, np.arange(matrix.n), np.ones(matrix.n))
+
+    @classmethod
+    def of_gram(cls, gram: Array, table: Table | None = None) -> "KernelRows":
+        table = table or GivenTable(Precomputed(), np.arange(len(gram), dtype=np.float64)[:, None])
+        return cls.of(KernelMatrix(table, np.sqrt(np.abs(gram.diagonal())), Budget(), gram))
 
     def scores(self, w: Array) -> Array:
         return self.flip * self.matrix.precise_times(w).values[0, self.index]
 
-    def accurate_scores(self, w: Array, offsets: Array) -> tuple[Array, Array]:
-        product = self.matrix.precise_times(w[0])
+    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Array:
+        product, factor = self.matrix.precise_times(x[0, :-1]), -sign * self.flip
 
-        def total(values: Array, rows: Index | slice) -> Array:
-            terms = np.concatenate([values * self.flip[rows], offsets[rows].T])
-            return precise.weighted_sum(terms, np.ones(len(terms)))[0]
+        def shortfalls(values: Array, rows: Index | slice) -> Array:
+            constant = np.full(values.shape[1], q)
+            return precise.add(values * factor[rows], -x[:, -1:] * a[rows], constant)[0]
 
-        scores = total(product.values[:, self.index], slice(None))
+        r[:] = shortfalls(product.values[:, self.index], slice(None))
         error = product.error[self.index]
-        wanted = self.matrix.budget.accuracy * float(np.abs(offsets).max())
-        doubtful = np.flatnonzero((np.abs(scores) < 4 * error) & (error > wanted))
+        wanted = self.matrix.budget.accuracy * (q or abs(x[0, -1]))
+        doubtful = np.flatnonzero((np.abs(r) < 4 * error) & (error > wanted))
         if len(doubtful):
             values, error[doubtful] = self.matrix.extended_times(product, self.index[doubtful])
-            scores[doubtful] = total(values, doubtful)
-        return scores, error + self.extent.magnitude @ np.abs(w[1])
+            r[doubtful] = shortfalls(values, doubtful)
+        return error + self.score_size(x[1, :-1])
 
     def combine(self, coef: Array) -> Array:
         return np.bincount(self.index, self.flip * coef, self.d).astype(np.float64)
