@@ -9,7 +9,7 @@ import numpy as np
 from qpforms.classifier import Classifier
 from qpforms.core import kkt, precise
 from qpforms.core.arrays import EPS, Array, where
-from qpforms.core.certificate import Dual, Overlap, Proof, misplaced, prove, repair
+from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
 from qpforms.core.task import Task
 from qpforms.errors import AccuracyWarning
 from qpforms.solution import Solution, Status
@@ -123,11 +123,12 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
     alpha, caps, v = candidate.alpha, form.kappa * form.caps, None
     if alpha is None:
         alpha = form.kappa * witness.gamma[0]
+        v = form.kappa * witness.dual.moment[0, :-1]
         # At a tie, rounding leaves a trace of a multiplier on a row that is off the margin.
-        if len(misplaced(form, witness.gamma, inside - 1.0 * outside, 0.5)):
-            alpha = np.where(inside & form.has_slack, caps, alpha * ~outside)
-        else:
-            v = form.kappa * witness.dual.moment[0, :-1]
+        off = where((outside & (alpha > 0)) | (inside & (alpha < caps) & form.has_slack))
+        bounds = np.where(inside[off], caps[off], 0.0)
+        if len(off) and np.abs(alpha[off] - bounds).sum() <= 1e-12 * alpha.sum():
+            alpha[off], v = bounds, None
     xi = beta = np.zeros(form.n)
     if form.has_slack:
         xi = np.maximum(proof.r, 0.0) if candidate.xi is None else candidate.xi

@@ -58,7 +58,7 @@ def check_proposition_2(
     """Test that if (w, b) solves (4) then so does (w, 0), at a b ≠ 0 whenever one is optimal.
 
     >>> check = check_proposition_2([1, 5, 8], C=1 / 8)
-    >>> check.verdict, check.b, check.cases.tolist()
+    >>> check.verdict, round(check.b, 9), check.cases.tolist()
     ('holds', 0.25, ['II', 'IIIa', 'I'])
     """
     bench, cost = _Bench.of(X, weights, kernel, solver), inputs.read_cost(C)

@@ -50,7 +50,8 @@ def solve(form: Form, start: Point, clock: Clock) -> tuple[Proof, float]:
         patience = (
             min(patience, PATIENCE if vanishes or is_sharp(proof, 1e-7, 1e-6) else patience) - 1
         )
-        if is_sharp(proof, 1e-10, 1e-8) or patience < 0 or not clock.tick("active set"):
+        done = is_sharp(proof, 1e-10, 1e-8) and not len(misplaced(form, gamma, r, noise))
+        if done or patience < 0 or not clock.tick("active set"):
             return proof, noise
         if basis is None:
             if form.has_offset and not len(index):
