@@ -120,7 +120,7 @@ class Proof:
         r, near = self.r.copy(), where(np.abs(self.r) <= 4 * size / SCORE_ACCURACY)
         if len(near) > form.n // 8 or form.n < 2000:
             r -= form.margins(step)
-        else:
+        elif len(near):
             r[near] -= form.take(near).margins(step)
         return _bound(form, pair, self.dual, r, self.r_error + 2 * SCORE_ACCURACY * size)
 
