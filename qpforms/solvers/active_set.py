@@ -13,6 +13,7 @@ from qpforms.core.certificate import Dual, Proof, Restriction, misplaced, prove,
 from qpforms.core.form import Form, Point
 from qpforms.solvers.basis import DEPENDENT, Basis, independent
 from qpforms.solvers.clock import Clock
+from qpforms.solvers.copies import Merged
 
 # Ties that hold only to rounding take many pivots and gain little, so cap those last steps.
 PATIENCE = 60
@@ -37,6 +38,20 @@ def finish(part: Restriction, point: Point, clock: Clock) -> Proof:
 
 def solve(form: Form, start: Point, clock: Clock) -> tuple[Proof, float]:
     """The proof at the optimum, and the size below which its shortfalls are noise."""
+    proof, noise = _pivot(form, start, 30 if form.has_slack else np.inf, clock)
+    if noise is None and form.has_slack and (merged := Merged.of(form)) is not None:
+        # Each copy of a row would take a pivot of its own.
+        start = Point.of(proof.x[0], merged.gather(proof.gamma[0]))
+        found, _ = _pivot(merged.form, start, np.inf, clock)
+        start = Point(found.x, precise.as_pair(merged.share(found.gamma[0])))
+        proof, noise = _pivot(form, start, np.inf, clock)
+    elif noise is None and form.has_slack:
+        proof, noise = _pivot(form, proof.point, np.inf, clock)
+    return proof, proof.uncertainty if noise is None else noise
+
+
+def _pivot(form: Form, start: Point, limit: float, clock: Clock) -> tuple[Proof, float | None]:
+    """As `solve`, but the noise is None if it stopped after `limit` steps."""
     x, gamma = start.x, start.gamma.copy()
     freedom = np.minimum(gamma[0], room(form, gamma))
     free = where(freedom > 0)
@@ -53,6 +68,8 @@ def solve(form: Form, start: Point, clock: Clock) -> tuple[Proof, float]:
         done = is_sharp(proof, 1e-10, 1e-8) and not len(misplaced(form, gamma, r, noise))
         if done or patience < 0 or not clock.tick("active set"):
             return proof, noise
+        if (limit := limit - 1) < 0:
+            return proof, None
         if basis is None:
             if form.has_offset and not len(index):
                 index = _anchor(form, gamma, r, residual[-1])

@@ -19,7 +19,7 @@ SPARSE = 0.12
 class Coordinates:
     """Coordinates y for steps in x = (w, t), in which the rows' common shift is taken out.
 
-    The column with the largest mean for its span is subtracted from all the others. Where an
+    A column with a large mean for its span is subtracted from all the others. Where an
     offset absorbs shifts that column is the offset's, and this is plain centring. Scaling is
     not needed, as Cholesky's method is indifferent to it.
     """
@@ -41,7 +41,8 @@ class Coordinates:
         if shifted and form.offset_absorbs_shifts:
             shear[:-1] = centre
         elif shifted:
-            pivot = int(np.argmax(np.abs(centre) / (span + 1e-16 * np.abs(centre) + 1e-300)))
+            flatness = np.abs(centre) / (span + 1e-16 * np.abs(centre) + 1e-300)
+            pivot = int(np.argmax(np.abs(centre) * (flatness >= flatness.max() / 100)))
             shear[: len(centre)] = centre / centre[pivot]
             shear[pivot] = 0.0
 

@@ -3,19 +3,19 @@
 Eliminating ξ and γ leaves one square system per iteration, of side min(n, d) + 1.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from qpforms.core import precise
-from qpforms.core.arrays import Array, Index, Matrix, length
+from qpforms.core.arrays import Array, Matrix, length
 from qpforms.core.form import Form
 from qpforms.core.jit import jit_reordered
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky, gradient
+from qpforms.solvers.copies import Merged
 
 MAX_ITERATIONS = 150
-MERGE_FROM = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,24 +28,10 @@ class Estimate:
 
 def solve(form: Form, start: Array, tol: float, clock: Clock) -> Estimate:
     """Solve for the step from `start`, so that shortfalls far below 1 keep their digits."""
-    if form.n > MERGE_FROM and (copies := _copies(form)) is not None:
-        first, group = copies
-        merged = replace(form.take(first), caps=np.bincount(group, form.caps))
-        found = _solve(merged, start, tol, clock)
-        return Estimate(found.x, form.caps * (found.gamma / merged.caps)[group])
-    return _solve(form, start, tol, clock)
-
-
-def _copies(form: Form) -> tuple[Index, Index] | None:
-    """If many rows repeat: one row of each kind, and each row's kind."""
-    probe = np.cos(np.arange(form.rows.d + 1) ** 1.5 + 1)
-    probe[:-1] /= form.spread + (form.spread == 0)
-    keys = form.margins(probe)
-    ordered = np.sort(keys)
-    if np.count_nonzero(ordered[1:] == ordered[:-1]) < form.n // 8:
-        return None
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    return first, group
+    if (merged := Merged.of(form)) is None:
+        return _solve(form, start, tol, clock)
+    found = _solve(merged.form, start, tol, clock)
+    return Estimate(found.x, merged.share(found.gamma))
 
 
 def _solve(form: Form, start: Array, tol: float, clock: Clock) -> Estimate:
@@ -104,7 +90,7 @@ def _iterate(
         dy = back_substitute(factor, transposed @ pushed - pull)
         dr = A @ dy
         reach, next_gap = _direction(state, step, dr, target, work)
-        if not (next_gap >= 0 and reach > 1e-8):
+        if not (next_gap > 1e-200 and reach > 1e-8):
             break
         state += reach * step
         y += reach * dy
@@ -139,7 +125,7 @@ class _Resolution:
         scores = form.q - r
         scores -= form.a * (self.offset_part @ scores)
         floor = 1e-6 * min(form.q or np.inf, form.kappa * total * self.finest)
-        return max(min(length(scores) / form.n**0.5, float(np.abs(r).mean())), floor)
+        return max(min(length(scores) / form.n**0.5, float(np.abs(r).mean())), floor, 1e-100)
 
 
 @jit_reordered

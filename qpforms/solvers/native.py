@@ -3,6 +3,8 @@
 Each stage works on fewer rows, holding the others at their multipliers, and is checked on all.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from qpforms.core import precise
@@ -21,6 +23,8 @@ def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overla
         point = Point.of(join(form.kappa * form.moment(form.caps)[:-1], 0.0), form.caps)
         highest = np.array([np.argmax(form.margins(point.x[0]))])
         return active_set.finish(Restriction(form, highest, point.gamma), point, clock)
+    if form.q and form.has_slack and form.has_offset and 0 < (size := _largest_score(form)) < 1e-8:
+        return _solve_scaled(form, 1e-2 / size, clock)
     if wide.applies(form) and (proof := wide.solve(form, clock, warm)) is not None:
         return proof
 
@@ -42,6 +46,20 @@ def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overla
 def working_width(d: int) -> int:
     """How many rows may still be undecided when the interior-point method takes over."""
     return 150 + 4 * d
+
+
+def _largest_score(form: Form) -> float:
+    """A bound on how much any feasible multipliers make the scores differ."""
+    return form.kappa * float(form.caps.sum()) * float(form.spread @ form.spread)
+
+
+def _solve_scaled(form: Form, factor: float, clock: Clock) -> Proof:
+    """While no score reaches 1, γ does not depend on C. So solve at a C that floats resolve."""
+    larger = solve(replace(form, cost=(form.kappa * factor, 0.0)), clock)
+    assert isinstance(larger, Proof)
+    x = origin(form) + (larger.x[0] - origin(form)) / factor
+    part = Restriction(form, nearest(larger.r, working_width(form.rows.d)), larger.gamma)
+    return active_set.finish(part, Point(precise.as_pair(x), larger.gamma), clock)
 
 
 def _solve_band(form: Form, x: Array, reach: float, width: int, clock: Clock) -> Proof | None:

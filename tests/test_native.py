@@ -1,0 +1,124 @@
+"""Each route through the native solver, on data large or wide enough to take it."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from conftest import LABELLED, blobs, build, may_fall_short
+from numpy.testing import assert_allclose
+
+import qpforms as qp
+
+
+def documents(seed, n, d, density):
+    rng = np.random.default_rng(seed)
+    X = scipy.sparse.random_array((n, d), density=density, rng=rng, format="csr")
+    scores = X @ rng.normal(size=d)
+    return X, np.where(scores > np.median(scores), 1, -1)
+
+
+def by_class(X, y):
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
+def rare_class(X, y):
+    keep = (y < 0) | (np.arange(len(y)) < 60)
+    return X[keep], y[keep]
+
+
+def change(X, y, function):
+    return function(X), y
+
+
+TALL = blobs(0, n=40_000, d=4, separable=True)
+SHAPES = {
+    "tall": lambda: TALL,
+    "sorted": lambda: by_class(*TALL),
+    "rare": lambda: rare_class(*TALL),
+    "repeated": lambda: change(*TALL, lambda X: np.round(X * 3)),
+    "decimal ties": lambda: change(*TALL, lambda X: np.round(X * 3) / 10),
+    "centred": lambda: change(*TALL, lambda X: X - X.mean(axis=0)),
+    "shifted": lambda: change(*TALL, lambda X: X + 1e6),
+    "mixed units": lambda: change(*TALL, lambda X: X * [1, 1e-6, 1e3, 1e6]),
+    "wide": lambda: blobs(1, n=80, d=900),
+    "wide, shifted": lambda: change(*blobs(1, n=80, d=900), lambda X: X + 1e5),
+    "sparse, tall": lambda: documents(2, 4000, 60, 0.1),
+    "sparse, wide": lambda: documents(3, 700, 3000, 0.005),
+}
+
+
+def assert_optimal_by_hand(name, X, y, solution, C, nu):
+    """The KKT conditions in extended precision, sharing no code with the certificate."""
+    X = (X.toarray() if scipy.sparse.issparse(X) else X).astype(np.longdouble)
+    Z, a = (X * y[:, None], y) if name in LABELLED else (X, np.ones(len(X)))
+    if name.startswith("paired"):
+        Z, a = np.vstack([X, X]), np.repeat([1, -1], len(X))
+    is_nu, w, alpha = name == "one_class_nu", solution.w, solution.alpha
+    t = -solution.rho if is_nu else solution.b or 0.0
+    cap = {"one_class_nu": 1 / (nu * len(X)), "hard_margin": np.inf}.get(name, C)
+    r, size = (not is_nu) - Z @ w - a * t, np.abs(Z) @ np.abs(w) + abs(t) + (not is_nu)
+
+    assert (alpha >= 0).all() and (alpha <= cap * (1 + 1e-15)).all()
+    assert (np.abs(alpha @ Z - w) <= 1e-10 * (alpha @ np.abs(Z))).all()
+    if solution.offset_interval:
+        assert abs(alpha @ a - is_nu) <= 1e-12 * alpha.sum()
+    assert (alpha[r > 1e-9 * size] >= cap * (1 - 1e-12)).all()
+    assert not alpha[r < -1e-9 * size].any()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", qp.PROGRAMS)
+def test_every_shape_reaches_the_exact_active_set(name, shape):
+    X, y = SHAPES[shape]()
+    if name == "soft_margin":
+        y = np.where(np.arange(len(y)) % 37 == 5, -y, y)
+    solution = qp.solve(build(name, X, y))
+    if solution.status == "infeasible":
+        weights = solution.infeasibility
+        assert name == "hard_margin" and weights.min() >= 0 and weights @ y == pytest.approx(0)
+        assert_allclose((weights * y) @ X, 0, atol=1e-12)
+        return
+    assert solution.status == "optimal"
+    assert solution.degenerate or solution.w_error <= (2e-6 * np.linalg.norm(solution.w) or 1e-12)
+    assert_optimal_by_hand(name, X, y, solution, C=1.0, nu=0.3)
+
+
+@pytest.mark.parametrize("C", [1e-12, 1e-4, 1e4, 1e8])
+@pytest.mark.parametrize("name", ["one_class_c", "soft_margin", "paired"])
+def test_extreme_costs_on_many_rows(name, C):
+    X, y = rare_class(*blobs(4, n=30_000))
+    solution = qp.solve(build(name, X * 1e-3, y, C=C))
+    assert solution.status == "optimal" and solution.iterations < 500
+    assert_optimal_by_hand(name, X * 1e-3, y, solution, C, nu=1.0)
+
+
+@pytest.mark.parametrize("nu", [1e-9, 1e-3, 0.999, 1.0])
+def test_extreme_nu_on_many_rows(nu):
+    X, y = change(*TALL, lambda X: X + 5)
+    assert_optimal_by_hand("one_class_nu", X, y, qp.solve(qp.one_class_nu(X, nu)), 1.0, nu)
+
+
+def test_labels_without_signal_give_the_majority():
+    rng = np.random.default_rng(5)
+    solution = qp.solve(qp.soft_margin(rng.normal(size=(30_000, 3)), rng.random(30_000) < 0.1, 1))
+    assert solution.status == "optimal" and not solution.w.any() and solution.b == -1
+
+
+@pytest.mark.parametrize("shape", ["sparse, tall", "sparse, wide", "wide"])
+def test_agrees_with_clarabel(shape):
+    X, y = SHAPES[shape]()
+    problem = qp.soft_margin(X, y, 0.5, weights=np.resize([1, 0.3, 2], len(y)))
+    ours = qp.solve(problem)
+    assert ours.objective == pytest.approx(problem.solve(solver="CLARABEL"), rel=1e-7)
+    assert_allclose(ours.w, problem.var_dict["w"].value, atol=1e-4)
+
+
+@may_fall_short
+@pytest.mark.parametrize("kernel", [None, qp.RBF()])
+@pytest.mark.parametrize("shape", ["tall", "wide", "sparse, wide"])
+def test_time_limit_leaves_a_true_bound(shape, kernel):
+    X, y = (part[:2000] for part in SHAPES[shape]())
+    problem = qp.soft_margin(X[:400] if kernel else X, y[:400] if kernel else y, 1, kernel=kernel)
+    stopped, optimum = qp.solve(problem, time_limit=0), qp.solve(problem).objective
+    assert stopped.status == "limit"
+    assert stopped.dual_objective <= optimum <= stopped.objective
