@@ -1,7 +1,6 @@
-"""Time the pictures, the rich display and the explorer: `python benchmarks/drawing.py`."""
+"""CPU times of the pictures, the rich display and the explorer; see docs/jupyter.md."""
 
 import io
-import json
 import time
 import timeit
 
@@ -21,7 +20,7 @@ def clouds(n, d):
 
 
 def best(call):
-    return min(timeit.repeat(call, number=1, repeat=3))
+    return min(timeit.repeat(call, number=1, repeat=3, timer=time.process_time))
 
 
 def pictures(n, d):
@@ -44,23 +43,26 @@ def display(n):
 
 
 def explorer(n, program, kernel):
-    """From the browser's message to the reply's JSON, over drags and slider moves."""
+    """From a drag's message to the replies, at random C and ν. A slider move does less."""
     X, y = clouds(n, 2)
     if program == "hard_margin":
         X[:, 0] += 3 * y
-    widget, seconds = qp.explore(X, y, program=program, kernel=kernel), []
-    rng = np.random.default_rng(1)
-    for step in range(60):
+    widget = qp.explore(X, y, program=program, kernel=kernel)
+    rng, stamps, seconds = np.random.default_rng(1), {}, []
+
+    widget.observe(lambda _: stamps.update(picture=time.process_time()), "_scene")
+    for _ in range(40):
+        widget.set_state({"C": 10 ** rng.uniform(-3, 3), "nu": rng.uniform(0.05, 1)})
         points = np.array(widget.points)
-        points[rng.integers(n), :2] += rng.normal(scale=0.1, size=2)
-        changes = {"points": points.tolist(), "C": 10 ** rng.uniform(-3, 3), "nu": rng.uniform()}
-        name = list(changes)[step % 3]
-        start = time.perf_counter()
-        widget.set_state({name: changes[name]})
-        json.dumps(widget.get_state("_scene"))
-        seconds.append(time.perf_counter() - start)
-    median, high = 1000 * np.percentile(seconds, [50, 95])
-    print(f"explorer, {program:16} {kernel or 'linear'}: median {median:.0f}, 95% {high:.0f} ms")
+        points[rng.choice(widget.solution.support) % n, :2] += rng.normal(scale=0.1, size=2)
+        start = time.process_time()
+        widget.set_state({"points": points.tolist()})
+        seconds.append([stamps["picture"] - start, time.process_time() - start])
+    picture, everything = 1000 * np.percentile(seconds, [50, 95], axis=0).T
+    print(
+        f"explorer, {program:16} {'RBF' if kernel else 'linear':6} (median, 95th percentile): "
+        f"picture {picture.round()} ms, with verdicts {everything.round()} ms"
+    )
 
 
 if __name__ == "__main__":

@@ -35,7 +35,8 @@ def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):
             scores = truth.decision_function(np.array(curve)[:, :d])
             assert_allclose(abs(scores), level, atol=0.03 if kernel else 1e-9)
     report = qp.check_propositions(X, nu=0.73, C=0.4, kernel=kernel)
-    assert drawn["verdicts"] == [[check.name, check.verdict, check.reason] for check in report]
+    verdicts = explorer.get_state()["_verdicts"]
+    assert verdicts == [[check.name, check.verdict, check.reason] for check in report]
 
 
 def test_edits_are_read_back_and_leave_the_callers_data_alone():

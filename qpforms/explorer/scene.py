@@ -10,7 +10,6 @@ from qpforms.core.task import Program
 from qpforms.plot.plane import Field, Window
 from qpforms.plot.view import View, title
 from qpforms.solution import Solution, Status
-from qpforms.verdicts import Report
 
 KERNEL_GRID = 48
 
@@ -26,17 +25,11 @@ UNCERTIFIED = "The solver stopped without proof of optimality, so this picture m
 
 
 def describe(
-    program: Program,
-    window: Window,
-    solution: Solution | None,
-    report: Report | None,
-    refusal: str | None,
+    program: Program, window: Window, solution: Solution | None, refusal: str | None
 ) -> dict[str, Any]:
-    checks = () if report is None else report.checks
     scene: dict[str, Any] = {
         "axes": [_axis(*ends) for ends in zip(window.low, window.high, strict=True)],
         "labelled": program.labelled,
-        "verdicts": [[check.name, check.verdict, check.reason] for check in checks],
         "title": program.name,
         "note": refusal,
     }

@@ -247,8 +247,9 @@ function render({ model, el }) {
     values.textContent = scene.values ?? "";
     note.textContent = scene.note ?? "";
     residuals.replaceChildren(...Object.entries(scene.residuals ?? {}).flatMap(residualBar));
-    verdicts.replaceChildren(...scene.verdicts.map(verdictLine));
   }
+
+  const drawVerdicts = () => verdicts.replaceChildren(...model.get("_verdicts").map(verdictLine));
 
   function nearest(event) {
     const [x, y] = plane.pointer(event);
@@ -292,9 +293,11 @@ function render({ model, el }) {
   el.append(html("div", { class: "qpforms" }, settings.root, tools.root, panels, heading, verdicts));
 
   model.on("change:_scene", draw);
+  model.on("change:_verdicts", drawVerdicts);
   model.on("change:points", drawPanels);
   for (const name of ["program", "C", "nu", "kernel"]) model.on(`change:${name}`, settings.show);
   draw();
+  drawVerdicts();
 }
 
 export default { render };

@@ -46,6 +46,7 @@ class Explorer(anywidget.AnyWidget):
     )
     _setup: Any = traitlets.Dict().tag(sync=True)
     _scene: Any = traitlets.Dict().tag(sync=True)
+    _verdicts: Any = traitlets.List().tag(sync=True)
 
     solution: Solution | None = None
     report: Report | None = None
@@ -102,11 +103,14 @@ class Explorer(anywidget.AnyWidget):
         return f"Explorer of {title}, on {len(self.points)} points (live in a running notebook)"
 
     def _update(self, changed: str) -> None:
-        program, X, earlier = TABLE[self.program], self.X, self.report
-        self.solution = self.report = refusal = None
+        """The checks are most of the work, so the picture is sent ahead of them."""
+        self._solve()
+        self._check(changed)
+
+    def _solve(self) -> None:
+        program, X = TABLE[self.program], self.X
+        self.solution = refusal = None
         try:
-            if len(X):
-                self.report = self._check(changed, earlier)
             if not len(X) or (program.labelled and len(set(self._table[:, -1])) < 2):
                 needs = "points of both labels" if program.labelled else "a point"
                 raise InputError(f"{program.name} needs {needs}: add some with the buttons above.")
@@ -117,17 +121,21 @@ class Explorer(anywidget.AnyWidget):
         except InputError as error:
             refusal = str(error)
         self._frame()
-        self._scene = scene.describe(program, self._window, self.solution, self.report, refusal)
+        self._scene = scene.describe(program, self._window, self.solution, refusal)
 
-    def _check(self, changed: str, earlier: Report | None) -> Report:
-        """The checks are most of the work, so those that the change cannot affect are kept."""
-        checks = [
-            check(self.X, getattr(self, parameter), kernel=self.kernel)
-            if earlier is None or changed in ("points", "kernel", parameter)
-            else earlier[i]
-            for i, (check, parameter) in enumerate(CHECKS)
-        ]
-        return Report(tuple(checks))
+    def _check(self, changed: str) -> None:
+        """Redo the checks that the change can affect."""
+        try:
+            checks = tuple(
+                check(self.X, getattr(self, parameter), kernel=self.kernel)
+                if self.report is None or changed in ("points", "kernel", parameter)
+                else self.report[i]
+                for i, (check, parameter) in enumerate(CHECKS)
+            )
+        except InputError:  # the solve refused these points too, and the scene says why
+            checks = ()
+        self.report = Report(checks) if checks else None
+        self._verdicts = [[check.name, check.verdict, check.reason] for check in checks]
 
     def _frame(self) -> None:
         """Keep the window still under the mouse: move it only when it no longer fits."""

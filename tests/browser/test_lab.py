@@ -159,11 +159,13 @@ def test_points_are_added_relabelled_and_deleted(page, explorer):
 def test_infeasible_and_degenerate_states_are_explained(page, explorer):
     explorer.get_by_label("program").select_option("one_class_c")
     expect(explorer.locator(".note")).to_contain_text("w = 0")
+    expect(explorer.locator(".badge").first).to_have_text("not_applicable")
     python(page, "setattr(explorer, 'points', [[0, 0, 1], [2, 2, 1], [0, 2, -1], [2, 0, -1]])")
     explorer.get_by_label("program").select_option("hard_margin")
     expect(explorer.locator(".note")).to_contain_text("No boundary separates")
     explorer.get_by_label("kernel").select_option("RBF")
     expect(explorer.locator(".values")).to_contain_text("4 support vectors")
+    expect(explorer.locator(".badge")).to_have_text(["holds"] * 3)
     assert python(page, "type(explorer.kernel).__name__") == "RBF"
 
 
