@@ -23,7 +23,8 @@ assert np.isclose(dual.objective, solution.objective)
 """,
     "3-one-class-and-paired": """
 assert first and second and third and separable and wrong.verdict == "fails"
-assert second.b == 0.25 and centred.verdict == qp.check_separable(X).verdict == "not_applicable"
+assert abs(second.b - 0.25) < 1e-14  # the check steps inside the interval by its error bound
+assert centred.verdict == qp.check_separable(X).verdict == "not_applicable"
 assert thresholds == sorted(thresholds) and thresholds[-1] == 1
 """,
     "4-real-data": """
