@@ -24,6 +24,10 @@ from .modeling.programs import pair as pair
 from .modeling.programs import paired as paired
 from .modeling.programs import paired_no_offset as paired_no_offset
 from .modeling.programs import soft_margin as soft_margin
+from .paths.conversion import c_to_nu as c_to_nu
+from .paths.conversion import nu_to_c as nu_to_c
+from .paths.entry import path as path
+from .paths.result import Path as Path
 from .propositions import check_proposition_1 as check_proposition_1
 from .propositions import check_proposition_2 as check_proposition_2
 from .propositions import check_proposition_3 as check_proposition_3

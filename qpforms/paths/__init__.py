@@ -1,0 +1,1 @@
+"""Whole solution paths, and the map between ν and C."""

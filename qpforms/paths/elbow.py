@@ -1,0 +1,212 @@
+"""A triangular factor of the rows on the margin, updated as they come and go.
+
+RᵀR is the Gram matrix of the rows (z_i, η·a_i), which acts as ZZᵀ wherever aᵀγ is held fixed.
+With explicit rows it comes from their QR factorisation, which does not square their conditioning.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qpforms.core.arrays import EPS, Array, Index, dense
+from qpforms.core.form import Form
+from qpforms.core.jit import jit, jit_reordered
+from qpforms.errors import InputError
+
+MAX_GRAM_ROWS = 10_000
+MAX_ENTRIES = 50_000_000
+# A row is a combination of others if each of its entries is one to this accuracy.
+DEPENDENT = 1e-13
+REFINEMENTS = 3
+
+
+class Elbow(NamedTuple):
+    explicit: bool
+    table: Array  # explicit: a line for each coordinate of (z, η·a); otherwise the Gram matrix
+    magnitude: Array  # the largest entry in each line
+    a: Array
+    eta: float
+    size: Index  # one entry: how much of the arrays below is in use
+    index: Index
+    R: Array
+    Q: Array  # orthonormal rows, if explicit
+
+
+def empty_elbow(form: Form) -> Elbow:
+    rows, n = form.rows, form.n
+    explicit = rows.explicit and n * rows.d <= MAX_ENTRIES
+    explicit = explicit and (rows.d <= 200 or rows.d <= n // 2 or n > MAX_GRAM_ROWS)
+    if explicit:
+        X = dense(rows.block(np.arange(n))[0])
+        if form.offset_absorbs_shifts:
+            X -= (X.max(axis=0) + X.min(axis=0)) / 2
+        eta = float(np.abs(X).max(initial=0.0)) or 1.0
+        table = np.ascontiguousarray(np.vstack([X.T * form.sign, eta * form.a]))
+        magnitude = np.abs(table).max(axis=1)
+    elif n <= MAX_GRAM_ROWS:
+        table = np.empty((n, n))
+        rows.gram(np.arange(n), form.sign, table)
+        magnitude = np.sqrt(np.abs(table.diagonal()) * table.diagonal().max())
+        eta = float(magnitude.max()) ** 0.5 or 1.0
+    else:
+        raise InputError(
+            f"path takes at most {MAX_GRAM_ROWS:,} distinct rows with a kernel or with more than "
+            f"{MAX_ENTRIES:,} entries in X, but there are {n:,}."
+        )
+    most = min(n, len(table)) + 1
+    R, Q = np.zeros((most, most)), np.zeros((most, len(table) * explicit))
+    size, index = np.zeros(1, dtype=np.intp), np.zeros(most, dtype=np.intp)
+    return Elbow(bool(explicit), table, magnitude, np.array(form.a), eta, size, index, R, Q)
+
+
+@jit
+def append(elbow: Elbow, row: int, coef: Array) -> bool:
+    """Add a row if it is independent. If not, fill `coef` with its make-up from the others."""
+    m = elbow.size[0]
+    pivot = _orthogonalise(elbow, row, coef) if elbow.explicit else _eliminate(elbow, row, coef)
+    if not pivot > 0:
+        _solve_upper(elbow.R, m, coef)
+        return False
+    for k in range(m):
+        elbow.R[k, m] = coef[k]
+    elbow.R[m, m], elbow.index[m], elbow.size[0] = pivot, row, m + 1
+    return True
+
+
+@jit
+def remove(elbow: Elbow, position: int) -> None:
+    """Drop a column of R, and restore its shape with Givens rotations."""
+    R, Q, m = elbow.R, elbow.Q, elbow.size[0] - 1
+    for k in range(m + 1):
+        line = R[k, max(position, k - 1) : m + 1]
+        for j in range(len(line) - 1):
+            line[j] = line[j + 1]
+    for k in range(position, m):
+        length = np.hypot(R[k, k], R[k + 1, k])
+        cos, sin = R[k, k] / length, R[k + 1, k] / length
+        _rotate(R[k, k:m], R[k + 1, k:m], cos, sin)
+        _rotate(Q[k], Q[k + 1], cos, sin)
+        elbow.index[k] = elbow.index[k + 1]
+    elbow.size[0] = m
+
+
+@jit
+def direction(elbow: Elbow, d: Array, rates: Array) -> float:
+    """Fill in dγ/dλ on the elbow and d(λr)/dλ on all rows; return the latter's rounding."""
+    m, a, index, Q = elbow.size[0], elbow.a, elbow.index, elbow.Q
+    balance, step, w = np.empty(m), np.empty(m), np.empty(Q.shape[1])
+    for k in range(m):  # R⁻ᵀa, which an explicit factorisation already holds
+        d[k], balance[k] = 0.0, Q[k, -1] / elbow.eta if elbow.explicit else a[index[k]]
+    if a[0] != 0 and not elbow.explicit:
+        _solve_lower(elbow.R, m, balance)
+    # Start from the offset that suits the first row, so that an elbow of one class has d = 0.
+    offset, size, residual = a[index[0]], 2.0, 0.0
+    for i in range(len(rates)):
+        rates[i] = 1.0 - a[i] * offset
+
+    for _ in range(REFINEMENTS):
+        for k in range(m):
+            step[k] = rates[index[k]]
+        _solve_lower(elbow.R, m, step)
+        if a[0] != 0:
+            offset = _dot(balance, step) / _dot(balance, balance)
+            _subtract(step, offset, balance)
+            _subtract(rates, offset, a)
+        for j in range(len(w)):
+            w[j] = 0.0
+        for k in range(m):
+            _subtract(w, -step[k], Q[k])
+        _solve_upper(elbow.R, m, step)
+        _subtract(d[:m], -1.0, step)
+        lines, coef = (np.arange(len(w) - 1), w) if elbow.explicit else (index[:m], step)
+        _subtract_lines(rates, elbow.table, lines, coef)
+        size, residual = size + abs(offset), 0.0
+        for k in range(len(lines)):
+            size += abs(coef[k]) * elbow.magnitude[lines[k]]
+        for k in range(m):
+            residual = max(residual, abs(rates[index[k]]))
+        if residual <= 64 * EPS * size:
+            break
+    return 8 * EPS * size + 4 * residual
+
+
+@jit
+def _orthogonalise(elbow: Elbow, row: int, coef: Array) -> float:
+    """Gram–Schmidt, repeated until it stops cancelling."""
+    m, Q = elbow.size[0], elbow.Q
+    rest = Q[m]
+    for j in range(len(rest)):
+        rest[j] = elbow.table[j, row]
+    for k in range(m):
+        coef[k] = 0.0
+    square = np.inf
+    for _ in range(4):
+        for k in range(m):
+            along = _dot(Q[k], rest)
+            coef[k] += along
+            _subtract(rest, along, Q[k])
+        before, square = square, _dot(rest, rest)
+        if square >= before / 4:
+            break
+    independent = False
+    for j in range(len(rest)):
+        independent |= abs(rest[j]) > DEPENDENT * elbow.magnitude[j] > 0
+        rest[j] /= np.sqrt(square)
+    return np.sqrt(square) if independent and m < len(rest) else 0.0
+
+
+@jit
+def _eliminate(elbow: Elbow, row: int, coef: Array) -> float:
+    """One step of Cholesky's method."""
+    m, lift = elbow.size[0], elbow.eta**2 * elbow.a[row]
+    for k in range(m):
+        coef[k] = elbow.table[row, elbow.index[k]] + lift * elbow.a[elbow.index[k]]
+    _solve_lower(elbow.R, m, coef)
+    diagonal = elbow.table[row, row] + lift * elbow.a[row]
+    square = diagonal - _dot(coef[:m], coef)
+    return np.sqrt(square) if square > 32 * EPS * diagonal else 0.0
+
+
+@jit
+def _solve_lower(R: Array, m: int, x: Array) -> None:
+    for k in range(m):
+        x[k] /= R[k, k]
+        _subtract(x[k + 1 : m], x[k], R[k, k + 1 : m])
+
+
+@jit
+def _solve_upper(R: Array, m: int, x: Array) -> None:
+    for k in range(m - 1, -1, -1):
+        x[k] = (x[k] - _dot(R[k, k + 1 : m], x[k + 1 : m])) / R[k, k]
+
+
+@jit_reordered
+def _dot(u: Array, v: Array) -> float:
+    total = 0.0
+    for j in range(len(u)):
+        total += u[j] * v[j]
+    return total
+
+
+@jit
+def _subtract(target: Array, factor: float, source: Array) -> None:
+    for j in range(len(target)):
+        target[j] -= factor * source[j]
+
+
+@jit_reordered
+def _subtract_lines(target: Array, table: Array, lines: Index, coef: Array) -> None:
+    whole = len(lines) - len(lines) % 4
+    for k in range(0, whole, 4):
+        u, v, x, y = table[lines[k]], table[lines[k + 1]], table[lines[k + 2]], table[lines[k + 3]]
+        p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
+        for j in range(len(target)):
+            target[j] -= p * u[j] + q * v[j] + r * x[j] + s * y[j]
+    for k in range(whole, len(lines)):
+        _subtract(target, coef[k], table[lines[k]])
+
+
+@jit
+def _rotate(u: Array, v: Array, cos: float, sin: float) -> None:
+    for j in range(len(u)):
+        u[j], v[j] = cos * u[j] + sin * v[j], cos * v[j] - sin * u[j]

@@ -1,0 +1,38 @@
+"""Repeated rows merged into one, which carries their total weight."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from qpforms.core.arrays import Array, Index
+from qpforms.core.form import Form
+from qpforms.core.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    first: Index  # one of the form's rows for each group
+    group: Index  # the group of each of the form's rows
+
+    @classmethod
+    def of(cls, task: Task) -> "Repeats":
+        X = task.data.points.X[task.data.kept]
+        if isinstance(X, np.ndarray):
+            keys = [row.tobytes() for row in X + 0.0]  # adding 0 makes −0 and 0 alike
+        else:
+            parts = (slice(*ends) for ends in pairwise(X.indptr))
+            keys = [X.indices[part].tobytes() + X.data[part].tobytes() for part in parts]
+        seen: dict[tuple[bytes, float], int] = {}
+        rows = zip(keys * task.copies, task.form.a.tolist(), strict=True)
+        group = np.array([seen.setdefault(row, len(seen)) for row in rows])
+        return cls(np.unique(group, return_index=True)[1], group)
+
+    def merge(self, form: Form) -> Form:
+        if len(self.first) == form.n:
+            return form
+        return replace(form.take(self.first), caps=np.bincount(self.group, form.caps))
+
+    def share(self, gamma: Array, weights: Array) -> Array:
+        """The groups' multipliers, split among their rows in proportion to the weights."""
+        return (gamma / np.bincount(self.group, weights))[self.group] * weights

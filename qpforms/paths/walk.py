@@ -1,0 +1,164 @@
+"""The compiled walk from breakpoint to breakpoint, as λ = 1/C falls.
+
+γ = α/C and the scaled shortfalls λr are affine in λ on each piece. The elbow holds independent
+rows only, and every other multiplier is at a bound. A row that depends on the elbow has a constant
+r, so it never needs to enter. Ties are steps of length zero, taken lowest row first (Murty's rule).
+With an offset the elbow keeps one row to fix t, even if that row's multiplier is at a bound.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qpforms.core.arrays import Array
+from qpforms.core.jit import jit
+from qpforms.paths.elbow import Elbow, append, direction, remove
+
+# A row's side says where its multiplier is: 0, strictly inside its box, or at its cap.
+ZERO, FREE, CAPPED = -1.0, 0.0, 1.0
+# The columns of the log, which has a line for each change of side.
+LAMBDA, MASS, ROW, BEFORE, AFTER = range(5)
+# If the next breakpoint is at a λ this many times the present one, floats cannot see it.
+OUT_OF_SIGHT = 1e-8
+
+
+class Walk(NamedTuple):
+    caps: Array
+    gamma: Array
+    shortfall: Array  # λr
+    side: Array  # FREE for the elbow's rows
+    logged: Array  # the sides according to the log
+    log: Array
+    now: Array  # λ, Σγ and the length of the log
+
+
+@jit
+def seat(elbow: Elbow, walk: Walk) -> None:
+    """Build the elbow from optimal multipliers, moving those of dependent rows to a bound."""
+    elbow.size[0] = 0
+    coef = np.empty(len(elbow.index))
+    for row in range(len(walk.side)):
+        if walk.side[row] == FREE:
+            _admit(elbow, walk, row, ZERO, coef)
+    for row in range(len(walk.side)):
+        if walk.side[row] != FREE:
+            _note(walk, row, walk.side[row])
+
+
+@jit
+def advance(elbow: Elbow, walk: Walk, stop: float, steps: int) -> bool:
+    """Lower λ to `stop`, or by about `steps` pieces. Return whether the path's end is in sight."""
+    n, index, shortfall, side = len(walk.side), elbow.index, walk.shortfall, walk.side
+    d, coef, rates = np.empty(len(index)), np.empty(len(index)), np.empty(n)
+    watched, start, ignoring = side.copy(), walk.now[0], False
+    for taken in range(steps + 20 * n):
+        if walk.now[2] + 2 * len(index) > len(walk.log):
+            break
+        noise, m, lam = direction(elbow, d, rates), elbow.size[0], walk.now[0]
+        step, position = _first_bound(elbow, walk, d, 1.0)
+        row = index[position] if position >= 0 else n
+        for i in range(n):
+            gap, rate = watched[i] * shortfall[i], watched[i] * rates[i]
+            if (gap <= step * rate) & (rate > noise):
+                reach = max(gap, 0.0) / rate
+                if reach < step or i < row:
+                    step, row, position = reach, i, -1
+
+        ended = lam - step <= OUT_OF_SIGHT * start
+        pause = step >= lam - stop or (taken >= steps and step > 1e-6 * lam)
+        if pause:  # within a piece, where the active set is beyond doubt
+            step = lam - stop if step >= lam - stop else step / 2
+        if step > 0:
+            _move(elbow, walk, d, rates, step)
+        if pause:
+            walk.now[0] = stop if step == lam - stop else walk.now[0]
+            return ended
+
+        shortfall[row] = 0.0
+        if position >= 0:
+            _release(elbow, walk, position, ZERO if d[position] > 0 else CAPPED)
+        elif abs(rates[row]) > 1e-7:
+            _admit(elbow, walk, row, -side[row], coef)
+        elif append(elbow, row, coef):
+            side[row] = FREE
+        else:  # a dependent row, whose rate is only rounding
+            watched[row], ignoring = 0.0, True
+            continue
+        watched[row] = side[row]
+        if (position >= 0 and ignoring) or (position < 0 and elbow.size[0] <= m):
+            watched, ignoring = side.copy(), False
+    return False
+
+
+@jit
+def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None:
+    m, gamma, shortfall, largest = elbow.size[0], walk.gamma, walk.shortfall, 0.0
+    for k in range(m):
+        largest = max(largest, abs(d[k]))
+    for k in range(m):  # only now is it clear which rows of a tie really leave their bounds
+        row = elbow.index[k]
+        share = gamma[row] / walk.caps[row]
+        free = abs(d[k]) > 1e-11 * largest or 1e-11 < share < 1 - 1e-11
+        _note(walk, row, FREE if free else CAPPED if share > 0.5 else ZERO)
+    for k in range(m):
+        gamma[elbow.index[k]] -= step * d[k]
+        rates[elbow.index[k]] = 0.0
+        walk.now[1] -= step * d[k]
+    for i in range(len(rates)):
+        shortfall[i] -= step * rates[i]
+    walk.now[0] -= step
+
+
+@jit
+def _first_bound(elbow: Elbow, walk: Walk, d: Array, sign: float) -> tuple[float, int]:
+    """How far the elbow's γ can go along −sign·d, and the position that stops it, or −1."""
+    m, index, largest = elbow.size[0], elbow.index, 0.0
+    for k in range(m):
+        largest = max(largest, abs(d[k]))
+    step, position = np.inf, -1
+    for k in range(m):
+        if abs(d[k]) > 1e-14 * largest:
+            gamma = walk.gamma[index[k]]
+            reach = max(gamma if sign * d[k] > 0 else walk.caps[index[k]] - gamma, 0.0) / abs(d[k])
+            if reach < step or (reach == step and index[k] < index[position]):
+                step, position = reach, k
+    return step, position
+
+
+@jit
+def _admit(elbow: Elbow, walk: Walk, row: int, towards: float, coef: Array) -> None:
+    """Add a row. While it is dependent, trade its multiplier against the elbow's, keeping w."""
+    gamma = walk.gamma
+    walk.side[row] = FREE
+    while not append(elbow, row, coef):
+        step, position = _first_bound(elbow, walk, coef, towards)
+        room = walk.caps[row] - gamma[row] if towards == CAPPED else gamma[row]
+        for k in range(elbow.size[0]):
+            gamma[elbow.index[k]] -= towards * min(step, room) * coef[k]
+        if not step < room:
+            _fix(walk, row, towards)
+            return
+        gamma[row] += towards * step
+        _release(elbow, walk, position, ZERO if towards * coef[position] > 0 else CAPPED)
+
+
+@jit
+def _release(elbow: Elbow, walk: Walk, position: int, side: float) -> None:
+    _fix(walk, elbow.index[position], side)
+    remove(elbow, position)
+
+
+@jit
+def _fix(walk: Walk, row: int, side: float) -> None:
+    walk.side[row], walk.gamma[row] = side, walk.caps[row] if side == CAPPED else 0.0
+    _note(walk, row, side)
+
+
+@jit
+def _note(walk: Walk, row: int, side: float) -> None:
+    if walk.logged[row] != side:
+        line = walk.log[int(walk.now[2])]
+        line[LAMBDA], line[MASS], line[ROW] = walk.now[0], walk.now[1], row
+        line[BEFORE], line[AFTER] = walk.logged[row], side
+        walk.logged[row] = side
+        walk.now[2] += 1
