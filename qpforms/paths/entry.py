@@ -48,9 +48,9 @@ def path(problem: Any, *, low: float | None = None, high: float | None = None) -
         if over_nu:
             total = float(form.caps.sum())
             found = trace(form, np.inf, 0.0, low * total, clock)
-            values, last = found.log[:, MASS] / total, float(found.gamma.sum()) / total
+            values, last = found.log[:, MASS] / total, found.mass / total
             covered = max(low, last) if found.end else low, high
-            if not found.end and (found.gamma >= form.caps).any():
+            if not found.end:
                 threshold = min(found.slack / total, 1.0)  # ν₀ is the least mean slack in (2)
         else:
             found = trace(form, 1 / low if low else np.inf, 1 / high, 0.0, clock)

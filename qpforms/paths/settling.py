@@ -13,6 +13,7 @@ from qpforms.solvers.clock import Clock
 from qpforms.solvers.interior import Estimate
 
 TOL = 1e-8
+CLOSE = 1e-13  # a gap that a solve from scratch would not better
 # Rows that join the free ones when a point is refined, in case it lies at a breakpoint.
 NEIGHBOURS = 8
 
@@ -44,14 +45,14 @@ def certified(form: Form, estimate: Estimate, clock: Clock) -> Proof:
         return solve(form, clock)
     if not x.any():  # every row is on the margin, so there is no active set to refine
         proof = prove(form, precise.as_pair(x), Dual.of(form, precise.as_pair(gamma)))
-        if proof.relative_gap(TOL) <= TOL**2:
+        if proof.relative_gap(TOL) <= CLOSE:
             return proof
     free = np.flatnonzero((gamma > 0) & (gamma < form.caps))
     if form.rows.explicit:
         count = min(len(free) + NEIGHBOURS, form.n)
         near = np.argpartition(np.abs(form.shortfalls(x)), count - 1)[:count]
         proof = native.finish(form, estimate, np.union1d(free, near), clock)
-        if proof.relative_gap(TOL) <= TOL**2:
+        if proof.relative_gap(TOL) <= CLOSE:
             return proof
         return min(proof, solve(form, clock), key=lambda proof: proof.error)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qpforms.core.arrays import Array
+from qpforms.core.arrays import Array, Mask
 from qpforms.core.certificate import Proof
 from qpforms.core.form import Form
 from qpforms.paths import settling
@@ -23,7 +23,7 @@ class Trace:
     sides: Array  # at the start
     log: Array
     end: float  # the last λ, or 0 if the last piece goes on for ever
-    gamma: Array  # at the last proven point
+    mass: float  # Σγ at the last proven point
     slack: float  # Σ s_i ξ_i there
     drift: float  # the most that a proof corrected a shortfall by
 
@@ -46,7 +46,7 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
 
     while lam > end and proof.dual.gamma[0].sum() > least_mass:
         clock.tick(f"path at C = {1 / lam:.3g}")
-        if (ended and lam <= 1e-1 * fine) or not (proof.dual.gamma[0] >= form.caps).any():
+        if (ended and lam <= 1e-1 * fine) or not _capped(proof).any():
             end = 0.0
             break
         if lam <= 1e-24 * fine < np.inf:
@@ -73,12 +73,16 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
             span = min(span**2, WIDEST) if drift < DRIFT / 10 else span
     else:
         end = lam
-    slack = float(form.caps @ np.maximum(proof.r, 0.0))
-    return Trace(sides, np.concatenate(logs), end, proof.dual.gamma[0], slack, worst)
+    slack = float(form.caps @ np.where(_capped(proof), proof.r, 0.0))
+    return Trace(sides, np.concatenate(logs), end, float(proof.dual.gamma[0].sum()), slack, worst)
 
 
 def _at(form: Form, lam: float) -> Form:
     return replace(form, cost=(1 / lam, 0.0))
+
+
+def _capped(proof: Proof) -> Mask:
+    return proof.dual.gamma[0] >= proof.form.caps * (1 - 1e-14)
 
 
 def _finest(form: Form) -> float:
@@ -91,7 +95,7 @@ def _finest(form: Form) -> float:
 def _restart(elbow: Elbow, walk: Walk, proof: Proof, lam: float) -> None:
     """Put the walk at a proven point, with a new factorisation."""
     form, gamma, r = proof.form, proof.dual.gamma[0], proof.r
-    side = np.select([gamma >= form.caps * (1 - 1e-14), gamma > 0], [CAPPED, FREE], ZERO)
+    side = np.select([_capped(proof), gamma > 0], [CAPPED, FREE], ZERO)
     walk.gamma[:], walk.side[:] = np.where(side == CAPPED, form.caps, gamma), side
     walk.now[:2] = lam, gamma.sum()
     seat(elbow, walk)
