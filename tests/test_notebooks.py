@@ -37,6 +37,13 @@ assert svc.fit_status_ == 0 and judged.objective > 1.001 * exact.objective
 assert report and (np.diff(steps.objective) > -1e-14).all() and (np.diff(steps.gap) > 0).any()
 assert curved.w is None and qp.check_proposition_2(moons, C=0.012, kernel=kernel).b > 0
 """,
+    "6-paths-and-fractions": """
+assert np.allclose(paired.breakpoints, single.breakpoints / 2) and apart < 1e-12
+assert low < high and np.isclose(qp.c_to_nu(X, (low + high) / 2), 0.5)
+assert accuracy.max() > max(accuracy.iloc[0], accuracy.iloc[-1])
+assert first.w == (Fraction(2, 3),) * 2 and C == Fraction(1, 2) and wrong.verdict == "fails"
+assert report and [check.distance for check in report] == [0, 0, 0]
+""",
 }
 
 

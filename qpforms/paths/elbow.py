@@ -27,7 +27,7 @@ class Elbow(NamedTuple):
     a: Array
     eta: float
     size: Index  # one entry: how much of the arrays below is in use
-    index: Index
+    rows: Index
     R: Array
     Q: Array  # orthonormal rows, if explicit
 
@@ -69,7 +69,7 @@ def append(elbow: Elbow, row: int, coef: Array) -> bool:
         return False
     for k in range(m):
         elbow.R[k, m] = coef[k]
-    elbow.R[m, m], elbow.index[m], elbow.size[0] = pivot, row, m + 1
+    elbow.R[m, m], elbow.rows[m], elbow.size[0] = pivot, row, m + 1
     return True
 
 
@@ -86,14 +86,14 @@ def remove(elbow: Elbow, position: int) -> None:
         cos, sin = R[k, k] / length, R[k + 1, k] / length
         _rotate(R[k, k:m], R[k + 1, k:m], cos, sin)
         _rotate(Q[k], Q[k + 1], cos, sin)
-        elbow.index[k] = elbow.index[k + 1]
+        elbow.rows[k] = elbow.rows[k + 1]
     elbow.size[0] = m
 
 
 @jit
 def direction(elbow: Elbow, d: Array, rates: Array) -> float:
     """Fill in dγ/dλ on the elbow and d(λr)/dλ on all rows; return the latter's rounding."""
-    m, a, index, Q = elbow.size[0], elbow.a, elbow.index, elbow.Q
+    m, a, index, Q = elbow.size[0], elbow.a, elbow.rows, elbow.Q
     balance, step, w = np.empty(m), np.empty(m), np.empty(Q.shape[1])
     for k in range(m):  # R⁻ᵀa, which an explicit factorisation already holds
         d[k], balance[k] = 0.0, Q[k, -1] / elbow.eta if elbow.explicit else a[index[k]]
@@ -127,7 +127,7 @@ def direction(elbow: Elbow, d: Array, rates: Array) -> float:
             residual = max(residual, abs(rates[index[k]]))
         if residual <= 64 * EPS * size:
             break
-    return 8 * EPS * size + 4 * residual
+    return float(8 * EPS * size + 4 * residual)
 
 
 @jit
@@ -160,7 +160,7 @@ def _eliminate(elbow: Elbow, row: int, coef: Array) -> float:
     """One step of Cholesky's method."""
     m, lift = elbow.size[0], elbow.eta**2 * elbow.a[row]
     for k in range(m):
-        coef[k] = elbow.table[row, elbow.index[k]] + lift * elbow.a[elbow.index[k]]
+        coef[k] = elbow.table[row, elbow.rows[k]] + lift * elbow.a[elbow.rows[k]]
     _solve_lower(elbow.R, m, coef)
     diagonal = elbow.table[row, row] + lift * elbow.a[row]
     square = diagonal - _dot(coef[:m], coef)

@@ -62,8 +62,8 @@ def path(problem: Any, *, low: float | None = None, high: float | None = None) -
         warnings.warn(message, AccuracyWarning, stacklevel=2)
     if found.drift > WARNING_DRIFT:
         message = (
-            f"Rounding moved margins by up to {found.drift:.1e} along the path, so some breakpoints "
-            "are inexact; at() is still certified. Rescaling the columns of X would help."
+            f"Rounding moved margins by up to {found.drift:.1e} along the path, so some "
+            "breakpoints are inexact; at() is still certified. Rescaling X's columns would help."
         )
         warnings.warn(message, AccuracyWarning, stacklevel=2)
     return Path(
@@ -86,7 +86,9 @@ def _read_range(program: Program, low: Any, high: Any) -> tuple[float, float]:
     low = 0.0 if low is None else inputs.read_scalar(low, "low")
     high = top if high is None else inputs.read_scalar(high, "high")
     if not 0 <= low < high <= top:
-        raise InputError(f"path needs 0 ≤ low < high ≤ {top:g}, but has low={low:g}, high={high:g}.")
+        raise InputError(
+            f"path needs 0 ≤ low < high ≤ {top:g}, but has low={low:g}, high={high:g}."
+        )
     for name, value in (("low", low), ("high", high)):
         if 0 < value < np.inf:
             inputs.read_cost(value, name)

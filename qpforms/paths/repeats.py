@@ -14,6 +14,7 @@ from qpforms.core.task import Task
 class Repeats:
     first: Index  # one of the form's rows for each group
     group: Index  # the group of each of the form's rows
+    paired: bool
 
     @classmethod
     def of(cls, task: Task) -> "Repeats":
@@ -24,14 +25,16 @@ class Repeats:
             parts = (slice(*ends) for ends in pairwise(X.indptr))
             keys = [X.indices[part].tobytes() + X.data[part].tobytes() for part in parts]
         seen: dict[tuple[bytes, float], int] = {}
-        rows = zip(keys * task.copies, task.form.a.tolist(), strict=True)
+        rows = zip(keys * task.copies, task.form.sign.tolist(), strict=True)
         group = np.array([seen.setdefault(row, len(seen)) for row in rows])
-        return cls(np.unique(group, return_index=True)[1], group)
+        return cls(np.unique(group, return_index=True)[1], group, task.program.paired)
 
     def merge(self, form: Form) -> Form:
         if len(self.first) == form.n:
             return form
-        return replace(form.take(self.first), caps=np.bincount(self.group, form.caps))
+        merged = replace(form.take(self.first), caps=np.bincount(self.group, form.caps))
+        # Equal shares for a point's two rows meet aᵀα = 0 in (4), so its offset drops out.
+        return replace(merged, a=np.zeros(merged.n)) if self.paired else merged
 
     def share(self, gamma: Array, weights: Array) -> Array:
         """The groups' multipliers, split among their rows in proportion to the weights."""

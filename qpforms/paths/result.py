@@ -106,7 +106,9 @@ class Path:
         labels = np.ones(n) if y is None else np.ravel(y)
         known = [-1, 1] if classes is None else classes.tolist()
         if len(labels) != n:
-            raise InputError(f"y has length {len(labels)}, but needs {n} entries: one per row of X.")
+            raise InputError(
+                f"y has length {len(labels)}, but needs {n} entries: one per row of X."
+            )
         if strange := [label for label in labels.tolist() if label not in known]:
             raise InputError(f"y has the label {strange[0]!r}, but the classes are {known}.")
         solutions = self.solutions(values)

@@ -60,7 +60,9 @@ def certified(form: Form, estimate: Estimate, clock: Clock) -> Proof:
     point = Point.of(np.append(w, x[-1]), gamma)
     proof = prove(form, point.x, Dual.of(form, point.gamma))
     scale = form.q or abs(x[-1])
-    noise = 64 * (proof.r_error + EPS * (scale + form.rows.extent.radius * form.rows.unsigned_norm(w)))
+    noise = 64 * (
+        proof.r_error + EPS * (scale + form.rows.extent.radius * form.rows.unsigned_norm(w))
+    )
     settled = (np.abs(proof.r[free]) <= noise).all()
     settled &= abs(proof.dual.moment[0, -1]) <= 64 * EPS * gamma.sum()
     if settled and not len(misplaced(form, point.gamma, proof.r, noise)):

@@ -9,7 +9,7 @@ from qpforms.core.certificate import Proof
 from qpforms.core.form import Form
 from qpforms.paths import settling
 from qpforms.paths.elbow import Elbow, empty_elbow
-from qpforms.paths.walk import CAPPED, FREE, ZERO, Walk, advance, seat
+from qpforms.paths.walk import CAPPED, FREE, ZERO, Walk, advance, empty_walk, seat
 from qpforms.solvers.clock import Clock
 
 # A stretch covers at most this factor in C, since rounding is relative to the λ at its start.
@@ -31,10 +31,8 @@ class Trace:
 def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock) -> Trace:
     """Lower λ from `start` until it reaches `end`, Σγ falls to `least_mass`, or proofs give out."""
     elbow, n = empty_elbow(form), form.n
-    steps = int(np.clip(4e9 / (n * len(elbow.index)), 2000, 20_000))
-    walk = Walk(
-        np.array(form.caps), *np.zeros((4, n)), np.empty((2 * steps + 8 * n, 5)), np.zeros(3)
-    )
+    steps = int(np.clip(4e9 / (n * len(elbow.rows)), 2000, 20_000))
+    walk = empty_walk(form.caps, steps)
     # Before this λ every margin violation is as it is at C = 0.
     size = elbow.magnitude @ elbow.magnitude if elbow.explicit else elbow.eta**2
     lam = min(start, 4 * float(size * form.caps.sum()) or 1.0)
@@ -59,7 +57,7 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
         if not reached < lam:  # rounding has made a tie cycle: step over it
             reached, walk.shortfall[:] = max(end, lam / 1.001), np.inf
         there = _at(form, reached)
-        estimate = settling.on_elbow(there, _boxed(walk), np.sort(elbow.index[: elbow.size[0]]))
+        estimate = settling.on_elbow(there, _boxed(walk), np.sort(elbow.rows[: elbow.size[0]]))
         found = settling.certified(there, estimate, clock)
         drift = _drift(found, walk.shortfall / reached)
         proven = found.relative_gap(settling.TOL) <= settling.TOL

@@ -32,11 +32,17 @@ class Walk(NamedTuple):
     now: Array  # λ, Σγ and the length of the log
 
 
+def empty_walk(caps: Array, steps: int) -> Walk:
+    gamma, shortfall, side, logged = np.zeros((4, len(caps)))
+    log = np.empty((2 * steps + 8 * len(caps), 5))
+    return Walk(np.array(caps), gamma, shortfall, side, logged, log, np.zeros(3))
+
+
 @jit
 def seat(elbow: Elbow, walk: Walk) -> None:
     """Build the elbow from optimal multipliers, moving those of dependent rows to a bound."""
     elbow.size[0] = 0
-    coef = np.empty(len(elbow.index))
+    coef = np.empty(len(elbow.rows))
     for row in range(len(walk.side)):
         if walk.side[row] == FREE:
             _admit(elbow, walk, row, ZERO, coef)
@@ -48,7 +54,7 @@ def seat(elbow: Elbow, walk: Walk) -> None:
 @jit
 def advance(elbow: Elbow, walk: Walk, stop: float, steps: int) -> bool:
     """Lower λ to `stop`, or by about `steps` pieces. Return whether the path's end is in sight."""
-    n, index, shortfall, side = len(walk.side), elbow.index, walk.shortfall, walk.side
+    n, index, shortfall, side = len(walk.side), elbow.rows, walk.shortfall, walk.side
     d, coef, rates = np.empty(len(index)), np.empty(len(index)), np.empty(n)
     watched, start, ignoring = side.copy(), walk.now[0], False
     for taken in range(steps + 20 * n):
@@ -96,13 +102,13 @@ def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None
     for k in range(m):
         largest = max(largest, abs(d[k]))
     for k in range(m):  # only now is it clear which rows of a tie really leave their bounds
-        row = elbow.index[k]
+        row = elbow.rows[k]
         share = gamma[row] / walk.caps[row]
         free = abs(d[k]) > 1e-11 * largest or 1e-11 < share < 1 - 1e-11
         _note(walk, row, FREE if free else CAPPED if share > 0.5 else ZERO)
     for k in range(m):
-        gamma[elbow.index[k]] -= step * d[k]
-        rates[elbow.index[k]] = 0.0
+        gamma[elbow.rows[k]] -= step * d[k]
+        rates[elbow.rows[k]] = 0.0
         walk.now[1] -= step * d[k]
     for i in range(len(rates)):
         shortfall[i] -= step * rates[i]
@@ -112,7 +118,7 @@ def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None
 @jit
 def _first_bound(elbow: Elbow, walk: Walk, d: Array, sign: float) -> tuple[float, int]:
     """How far the elbow's γ can go along −sign·d, and the position that stops it, or −1."""
-    m, index, largest = elbow.size[0], elbow.index, 0.0
+    m, index, largest = elbow.size[0], elbow.rows, 0.0
     for k in range(m):
         largest = max(largest, abs(d[k]))
     step, position = np.inf, -1
@@ -134,7 +140,7 @@ def _admit(elbow: Elbow, walk: Walk, row: int, towards: float, coef: Array) -> N
         step, position = _first_bound(elbow, walk, coef, towards)
         room = walk.caps[row] - gamma[row] if towards == CAPPED else gamma[row]
         for k in range(elbow.size[0]):
-            gamma[elbow.index[k]] -= towards * min(step, room) * coef[k]
+            gamma[elbow.rows[k]] -= towards * min(step, room) * coef[k]
         if not step < room:
             _fix(walk, row, towards)
             return
@@ -144,7 +150,7 @@ def _admit(elbow: Elbow, walk: Walk, row: int, towards: float, coef: Array) -> N
 
 @jit
 def _release(elbow: Elbow, walk: Walk, position: int, side: float) -> None:
-    _fix(walk, elbow.index[position], side)
+    _fix(walk, elbow.rows[position], side)
     remove(elbow, position)
 
 

@@ -1,0 +1,97 @@
+"""A solution path: how w, α and the link between ν and C change along it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qpforms.core.arrays import Array
+from qpforms.errors import InputError
+from qpforms.paths.result import Path
+from qpforms.plot import style
+from qpforms.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+VALUES = 200  # at most this many points on a curve
+MOST_ROWS = 60  # and this many curves of α
+DASHES = ("-", "--", ":")
+
+
+def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
+    """A path against its C or ν, with its breakpoints marked along the bottom.
+
+    `show` is "w" (with a kernel, its norm), "alpha" (as shares of caps), or "nu" for ν against C.
+    """
+    if not isinstance(path, Path):
+        raise InputError(f"path must come from qpforms.path, but is a {type(path).__name__}.")
+    drawers = {"w": _w, "alpha": _alpha, "nu": _nu}
+    if show not in drawers:
+        raise InputError(f"show must be 'w', 'alpha' or 'nu', not {show!r}.")
+    values = path.grid(VALUES)
+    values, bends, ax = values[values > 0], path.breakpoints, style.axes(ax, 4.4)
+    label = drawers[show](ax, path, values, path.solutions(values))
+    against_nu = path.program.parameter == "nu" and show != "nu"
+    if against_nu or path.program.parameter == "C":
+        rug = {"marker": "|", "color": style.GREY, "transform": ax.get_xaxis_transform()}
+        at = np.column_stack([bends, np.full(len(bends), 0.015)])
+        style.dots(ax, at, f"breakpoints ({len(bends):,})", **rug)
+    ax.set_xscale("linear" if against_nu else "log")
+    return style.finish(ax, f"Path of {path.title}", "ν" if against_nu else "C", label)
+
+
+def _w(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> str:
+    if path.data.kernel is not None:
+        # Primal and dual objectives meet, and the dual is q·Σα − ½|w|².
+        q = path.program.parameter == "C"
+        squares = [2 * (q * each.alpha.sum() - each.objective) for each in solutions]
+        ax.plot(values, np.sqrt(np.maximum(squares, 0.0)), color=style.GREEN, label="‖w‖")
+        return "‖w‖ in feature space"
+    w, names = np.array([each.w for each in solutions]), path.data.columns
+    by_size = np.argsort(-np.abs(w).max(axis=0), kind="stable")
+    colors = [color for color, _ in style.SERIES[:3]]
+    named = len(colors) * len(DASHES)
+    for rank, j in enumerate(np.sort(by_size[:named]).tolist()):
+        label = f"w[{style.literal(names[j]) if names else j}]"
+        dashes, color = divmod(rank, len(colors))
+        ax.plot(values, w[:, j], color=colors[color], linestyle=DASHES[dashes], label=label)
+    rest = w[:, by_size[named : named + MOST_ROWS]]
+    _bundle(ax, values, rest, f"the next {rest.shape[1]} by size", color=style.GREY, zorder=1)
+    return "w"
+
+
+def _alpha(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> str:
+    kept = np.flatnonzero(np.resize(path.data.weights, len(solutions[0].alpha)))
+    rows = kept[np.linspace(0, len(kept) - 1, min(len(kept), MOST_ROWS)).round().astype(int)]
+    alpha = np.array([each.alpha[rows] for each in solutions])
+    shares = alpha / (alpha + np.array([each.beta[rows] for each in solutions]))
+    sample = f", {len(rows)} of {len(kept):,} rows" if len(rows) < len(kept) else ""
+    signs, n = path.data.signs, len(path.data.weights)
+    positive = rows < n if signs is None else signs[rows] > 0
+    classes = [-1, 1] if path.data.classes is None else path.data.classes.tolist()
+    for name, chosen, color in zip(
+        classes, (~positive, positive), (style.RED, style.BLUE), strict=True
+    ):
+        label = "one row" if path.program.one_class else f"label {style.literal(name)}"
+        _bundle(ax, values, shares[:, chosen], label, color=color)
+    return f"α as a share of its cap{sample}"
+
+
+def _nu(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> str:
+    total = path.data.weights.sum() * (1 + path.program.paired)
+    if path.program.parameter == "C":
+        C, nu = values, np.array([each.alpha.sum() for each in solutions]) / (values * total)
+    else:  # each ν has an interval of ρ, and so of C
+        rho = np.array([each.offset_interval for each in solutions])
+        real = np.isfinite(rho) & (rho > 0) & ~np.array([[each.degenerate] for each in solutions])
+        nu = np.column_stack([values, values])[real]
+        C = 1 / (nu * total * rho[real])
+    ax.plot(C, nu, color=style.GREEN, label="ν = Σα / (Cn)")
+    ax.set_ylim(-0.03, 1.03)
+    return "ν"
+
+
+def _bundle(ax: "Axes", values: Array, curves: Array, label: str, **look: Any) -> None:
+    """The columns of `curves` as thin lines, with one entry in the legend."""
+    if curves.shape[1]:
+        ax.plot(values, curves, linewidth=0.9, alpha=0.7, **look)[0].set_label(label)
