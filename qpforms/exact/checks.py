@@ -37,7 +37,7 @@ class Prover:
         if nu == 0:
             return Check(name, Verdict.NOT_APPLICABLE, UNDEFINED_C, self._solutions(first))
         if not np.count_nonzero(_optimum(first).margins):
-            reason = f"At ν = {_spell(nu)} ≤ ν₀, (1) has {DEGENERATE}."
+            reason = f"At ν {_equals(nu)} ≤ ν₀, (1) has {DEGENERATE}."
             return Check(name, Verdict.NOT_APPLICABLE, reason, self._solutions(first))
         optimum = _optimum(first)
         t, kappa = optimum.t, optimum.form.kappa
@@ -45,7 +45,7 @@ class Prover:
             (low, high), t = optimum.interval, -kappa / numbers.rational(C)
             t = min(t if low is None else max(t, low), high)
         C = kappa / -t if C is None else numbers.rational(C)
-        claim = f"w/ρ of (1) and w of (2) at C = {_spell(C)}"
+        claim = f"w/ρ of (1) and w of (2) at C {_equals(C)}"
         return self._compare(name, claim, first, self._solve("one_class_c", C), -t)
 
     def proposition_2(self, C: Any) -> Check:
@@ -64,7 +64,7 @@ class Prover:
         if any(optimum.form.objective(optimum.w, t) != optimum.objective for t in (b, 0)):
             check = replace(check, verdict=Verdict.FAILS, reason="(w, 0) does not solve (4).")
         elif check:
-            tried = f"(w, b = {_spell(b)}) and (w, 0) both solve (4)"
+            tried = f"(w, b {_equals(b)}) and (w, 0) both solve (4)"
             tried = tried if b else "A row lies on the margin, so b = 0 is the only optimal offset"
             check = replace(check, reason=f"{tried}; {check.reason}")
         f = self.space.scores(optimum.w)
@@ -74,7 +74,7 @@ class Prover:
     def proposition_3(self, C: Any, paired_C: Any = None) -> Check:
         C = numbers.rational(C)
         paired_C = C / 2 if paired_C is None else numbers.rational(paired_C)
-        claim = f"w of (2) at C = {_spell(C)} and w of (7) at C = {_spell(paired_C)}"
+        claim = f"w of (2) at C {_equals(C)} and w of (7) at C {_equals(paired_C)}"
         sides = self._solve("one_class_c", C), self._solve("paired_no_offset", paired_C)
         return self._compare("Proposition 3", claim, *sides)
 
@@ -139,5 +139,5 @@ def _at_offset(side: Solved, b: Any) -> Any:
     return replace(side.exact, b=numbers.fraction(b), xi=tuple(map(numbers.fraction, xi)))
 
 
-def _spell(value: Any) -> str:
-    return spell(numbers.fraction(value))
+def _equals(value: Any) -> str:
+    return f"= {spell(numbers.fraction(value))}".replace("= ≈", "≈ ")

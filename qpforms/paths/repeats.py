@@ -37,5 +37,7 @@ class Repeats:
         return replace(merged, a=np.zeros(merged.n)) if self.paired else merged
 
     def share(self, gamma: Array, weights: Array) -> Array:
-        """The groups' multipliers, split among their rows in proportion to the weights."""
-        return (gamma / np.bincount(self.group, weights))[self.group] * weights
+        """A pair of the groups' multipliers, split among their rows by weight."""
+        if len(self.first) == len(self.group):
+            return gamma
+        return (gamma / np.bincount(self.group, weights)).take(self.group, axis=1) * weights

@@ -9,6 +9,7 @@ import numpy as np
 from qpforms import text
 from qpforms.core import inputs, rounding
 from qpforms.core.arrays import Array, frozen
+from qpforms.core.form import Point
 from qpforms.core.task import Data, Program, Task
 from qpforms.errors import InputError
 from qpforms.outcome import Candidate, Outcome, warn_unless_certified
@@ -18,7 +19,6 @@ from qpforms.paths.repeats import Repeats
 from qpforms.paths.walk import CAPPED, FREE
 from qpforms.solution import CASES, Solution
 from qpforms.solvers.clock import Clock
-from qpforms.solvers.interior import Estimate
 
 if TYPE_CHECKING:
     import pandas
@@ -146,13 +146,13 @@ class Path:
         outcome = Outcome(task, candidate, proof, "path", clock.iterations, clock.seconds)
         return outcome.solution(settling.TOL)
 
-    def _estimate(self, task: Task) -> Estimate:
+    def _estimate(self, task: Task) -> Point:
         if task.value < self._threshold:  # w = 0, and α is as at ν₀
-            gamma = self._estimate(replace(task, value=self._threshold)).gamma
+            gamma = self._estimate(replace(task, value=self._threshold)).gamma[0]
             mass = -task.form.fixed[0, -1]
-            return Estimate(np.zeros(task.form.rows.d + 1), gamma * (mass / gamma.sum()))
+            return Point.of(np.zeros(task.form.rows.d + 1), gamma * (mass / gamma.sum()))
         merged, sides = self._repeats.merge(task.form), self._changes.sides_at(task.value)
         gamma, elbow = np.where(sides == CAPPED, merged.caps, 0.0), np.flatnonzero(sides == FREE)
         found = settling.on_elbow(merged, gamma, elbow)
         weights = np.tile(task.data.weights[task.data.kept], task.copies)
-        return Estimate(found.x, self._repeats.share(found.gamma, weights))
+        return Point(found.x, self._repeats.share(found.gamma, weights))

@@ -37,8 +37,8 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
     size = elbow.magnitude @ elbow.magnitude if elbow.explicit else elbow.eta**2
     lam = min(start, 4 * float(size * form.caps.sum()) or 1.0)
     fine = _finest(form) if form.rows.explicit else np.inf
-    proof = settling.solve(_at(form, lam), clock)
-    _restart(elbow, walk, proof, lam)
+    _restart(elbow, walk, settling.solve(_at(form, lam), clock), lam)
+    proof = _settled(_at(form, lam), elbow, walk, clock)
     sides = walk.logged.copy()
     logged, logs, span, worst, ended = sides.copy(), [np.empty((0, 5))], WIDEST, 0.0, False
 
@@ -56,9 +56,7 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
         reached = float(walk.now[0])
         if not reached < lam:  # rounding has made a tie cycle: step over it
             reached, walk.shortfall[:] = max(end, lam / 1.001), np.inf
-        there = _at(form, reached)
-        estimate = settling.on_elbow(there, _boxed(walk), np.sort(elbow.rows[: elbow.size[0]]))
-        found = settling.certified(there, estimate, clock)
+        found = _settled(_at(form, reached), elbow, walk, clock)
         drift = _drift(found, walk.shortfall / reached)
         proven = found.relative_gap(settling.TOL) <= settling.TOL
         if (drift > DRIFT or not proven) and lam / reached > NARROWEST:
@@ -105,8 +103,11 @@ def _restart(elbow: Elbow, walk: Walk, proof: Proof, lam: float) -> None:
     walk.shortfall[:] = lam * walk.side * np.maximum(walk.side * r, 0.0)
 
 
-def _boxed(walk: Walk) -> Array:
-    return np.clip(np.nan_to_num(walk.gamma), 0.0, walk.caps)
+def _settled(form: Form, elbow: Elbow, walk: Walk, clock: Clock) -> Proof:
+    """The proven point at which the walk stands."""
+    gamma = np.clip(np.nan_to_num(walk.gamma), 0.0, walk.caps)
+    point = settling.on_elbow(form, gamma, np.sort(elbow.rows[: elbow.size[0]]))
+    return settling.certified(form, point, clock)
 
 
 def _drift(proof: Proof, r: Array) -> float:
