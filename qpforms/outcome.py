@@ -1,6 +1,7 @@
 """From a solver's candidate to a Solution: every judgement is made here, from the certificate."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from qpforms.classifier import Classifier
 from qpforms.core import kkt, precise
-from qpforms.core.arrays import EPS, Array, where
+from qpforms.core.arrays import EPS, Array, Index, Mask, where
 from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
 from qpforms.core.task import Task
 from qpforms.errors import AccuracyWarning
@@ -63,8 +64,34 @@ class Outcome:
     steps: Steps | None = None
 
     def solution(self, tol: float) -> Solution:
-        task, witness = self.task, self.witness
-        common: dict[str, Any] = {
+        task, witness, common = self.task, self.witness, self._common()
+        if isinstance(witness, Overlap):
+            weights = task.expand(witness.weights)
+            return Solution(
+                status=Status.INFEASIBLE, objective=np.inf, infeasibility=weights, **common
+            )
+        if self.candidate is None:
+            status = self._uncertified()
+            blank = np.full(task.form.n, np.nan)
+            values = _named(task, np.full(task.form.rows.d + 1, np.nan), blank, blank, blank)
+            return Solution(
+                status=status, objective=np.nan, gap=np.inf, w_error=np.inf, **values, **common
+            )
+        proof = self.candidate.proof(task, witness)
+        described = _describe(task, self.candidate, proof, witness)
+        return Solution(**self._judgement(proof, tol), **described, **common)
+
+    def proof_of(self, candidate: Candidate) -> Proof:
+        assert isinstance(self.witness, Proof)
+        return candidate.proof(self.task, self.witness)
+
+    def objective_at(self, x: Array) -> float:
+        form = self.task.form
+        return form.objective(x, form.accurate_shortfalls(precise.as_pair(x))[0])
+
+    def _common(self) -> dict[str, Any]:
+        task = self.task
+        return {
             "solver": self.solver,
             "iterations": self.iterations,
             "seconds": self.seconds,
@@ -73,28 +100,18 @@ class Outcome:
             "data": task.data.fresh(),
             "steps": self.steps,
         }
-        if isinstance(witness, Overlap):
-            weights = task.expand(witness.weights)
-            return Solution(
-                status=Status.INFEASIBLE, objective=np.inf, infeasibility=weights, **common
-            )
-        status = Status.LIMIT if self.limited else Status.INACCURATE
-        if self.candidate is None:
-            blank = np.full(task.form.n, np.nan)
-            values = _named(task, np.full(task.form.rows.d + 1, np.nan), blank, blank, blank)
-            return Solution(
-                status=status, objective=np.nan, gap=np.inf, w_error=np.inf, **values, **common
-            )
-        proof = self.candidate.proof(task, witness)
+
+    def _uncertified(self) -> Status:
+        return Status.LIMIT if self.limited else Status.INACCURATE
+
+    def _judgement(self, proof: Proof, tol: float) -> dict[str, Any]:
         gap = proof.relative_gap(tol)
-        return Solution(
-            status=Status.OPTIMAL if gap <= tol else status,
-            objective=proof.objective,
-            dual_objective=proof.objective - proof.gap,
-            gap=gap,
-            **_describe(task, self.candidate, proof, witness),
-            **common,
-        )
+        return {
+            "status": Status.OPTIMAL if gap <= tol else self._uncertified(),
+            "objective": proof.objective,
+            "dual_objective": proof.objective - proof.gap,
+            "gap": gap,
+        }
 
 
 def warn_unless_certified(solution: Solution) -> None:
@@ -106,19 +123,40 @@ def warn_unless_certified(solution: Solution) -> None:
         warnings.warn(message, AccuracyWarning, stacklevel=3)
 
 
-def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) -> dict[str, Any]:
-    form, x = task.form, candidate.x
-    difference = (x - witness.x[0] - witness.x[1])[:-1]
-    apart = form.rows.norm(difference) + form.rows.norm_error(difference)
-    best = witness if witness.error <= proof.error else proof
+def w_error(x: Array, proof: Proof, witness: Proof) -> float:
+    """The distance to the optimum from the w in x, by its own proof or by way of the witness."""
+    rows, difference = proof.form.rows, (x - witness.x[0] - witness.x[1])[:-1]
+    return min(proof.error, rows.norm(difference) + rows.norm_error(difference) + witness.error)
 
-    low, high = best.shifts
+
+def place_offset(task: Task, candidate: Candidate, best: Proof) -> tuple[float, Any]:
+    """The optimal change to the proof's t that is nearest the candidate, and `offset_interval`."""
+    x, (low, high) = candidate.x, best.shifts
     shift = min(max(float(x[-1] - best.x[0, -1] - best.x[1, -1]), low), high)
-    inside, outside = best.sides(shift)
     base = float(best.x[0, -1])
     if candidate.rounds_witness:  # then the interval is rounded along with the offset
         base, low, high = float(x[-1]), low - shift, high - shift
     ends = sorted(task.program.offset_sign * (base + end) + 0.0 for end in (low, high))
+    return shift, tuple(ends) if task.form.has_offset else None
+
+
+def row_sets(task: Task, alpha: Array, inside: Mask, outside: Mask) -> dict[str, Index]:
+    return {
+        "support": where(task.expand((alpha > 0) & ~outside)),
+        "on_margin": where(task.expand(~(inside | outside))),
+        "violators": where(task.expand(inside)),
+    }
+
+
+def classifier_at(task: Task, x: Array) -> Classifier:
+    return Classifier.of(task.data, x[:-1], float(x[-1]) - task.form.q * task.program.one_class)
+
+
+def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) -> dict[str, Any]:
+    form, x = task.form, candidate.x
+    best = witness if witness.error <= proof.error else proof
+    shift, offset_interval = place_offset(task, candidate, best)
+    inside, outside = best.sides(shift)
 
     alpha, caps, v = candidate.alpha, form.kappa * form.caps, None
     if alpha is None:
@@ -134,34 +172,37 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
         xi = np.maximum(proof.r, 0.0) if candidate.xi is None else candidate.xi
         beta = caps - alpha if candidate.beta is None else candidate.beta
 
-    classifier = Classifier.of(task.data, x[:-1], float(x[-1]) - form.q * task.program.one_class)
+    classifier = classifier_at(task, x)
     return {
-        "w_error": min(proof.error, apart + witness.error),
+        "w_error": w_error(x, proof, witness),
         "kkt": kkt.residuals(form, x, proof.r, xi, alpha, beta, v),
-        "offset_interval": tuple(ends) if form.has_offset else None,
-        "support": where(task.expand((alpha > 0) & ~outside)),
-        "on_margin": where(task.expand(~(inside | outside))),
-        "violators": where(task.expand(inside)),
-        "degenerate": _degenerate(task, best),
+        "offset_interval": offset_interval,
+        "degenerate": is_degenerate(task, best),
         "classifier": classifier,
-        "scores": _scores(task, classifier, proof),
+        "scores": row_scores(task, classifier, proof),
+        **row_sets(task, alpha, inside, outside),
         **_named(task, x, xi, alpha, beta),
     }
 
 
 def _named(task: Task, x: Array, xi: Array, alpha: Array, beta: Array) -> dict[str, Any]:
+    alphas = list(task.expand(alpha).reshape(task.copies, -1))
+    return by_name(task, x, task.expand(xi), alphas, task.expand(beta))
+
+
+def by_name(task: Task, x: Array, xi: Any, alphas: Sequence[Any], beta: Any) -> dict[str, Any]:
+    """A Solution's primal and dual, from values on the caller's rows; one α for each copy."""
     program = task.program
     primal: dict[str, Any] = {"w": x[:-1].copy()} if task.data.kernel is None else {}
-    blocks = task.expand(alpha).reshape(task.copies, -1)
-    dual = dict(zip(program.margin_labels, blocks, strict=True))
+    dual = dict(zip(program.margin_labels, alphas, strict=True))
     if program.offset:
         primal[program.offset] = program.offset_sign * float(x[-1]) + 0.0
     if task.form.has_slack:
-        primal["xi"], dual["slack"] = task.expand(xi), task.expand(beta)
+        primal["xi"], dual["slack"] = xi, beta
     return {"_primal": primal, "_dual": dual}
 
 
-def _scores(task: Task, classifier: Classifier, proof: Proof) -> Array:
+def row_scores(task: Task, classifier: Classifier, proof: Proof) -> Array:
     """The decision function on the caller's rows; for a paired program, on x_i and then −x_i."""
     form, program, data = task.form, task.program, task.data
     if program.labelled and isinstance(data.kept, slice):
@@ -174,12 +215,15 @@ def _scores(task: Task, classifier: Classifier, proof: Proof) -> Array:
     return np.append(scores, 2 * classifier.offset - scores) if program.paired else scores
 
 
-def _degenerate(task: Task, best: Proof) -> bool:
+def is_degenerate(task: Task, best: Proof, mean: Array | None = None) -> bool:
+    """Whether w = 0. `mean` is the rows' weighted mean, if that is known."""
     form, rows = task.form, task.data.rows
     if task.program.labelled:
         return False
     if form.q == 0:
         return best.error <= 1e-6 * rows.extent.radius and rows.vanishes(best.x[0, :-1])
     # In the C programs w = 0 exactly when the rows' mean is, however small a large C makes w.
-    weights = task.data.weights[task.data.kept]
-    return rows.vanishes(rows.combine(weights / weights.sum()))
+    if mean is None:
+        weights = task.data.weights[task.data.kept]
+        mean = rows.combine(weights / weights.sum())
+    return rows.vanishes(mean)

@@ -162,8 +162,7 @@ class _Side:
         return self.outcome.witness
 
     def objective_at(self, w: Array, t: float) -> float:
-        form, x = self.outcome.task.form, np.append(w, t)
-        return form.objective(x, form.accurate_shortfalls(precise.as_pair(x))[0])
+        return self.outcome.objective_at(np.append(w, t))
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +235,7 @@ def _proposition_2(bench: _Bench, C: float) -> Check:
     margin = paired.w_error * bench.data.rows.extent.radius
     b = end - margin if end > 2 * (margin + witness.uncertainty) else 0.0
     at_zero = replace(candidate, x=np.append(w, 0.0), xi=None, rounds_witness=False)
-    zero_gap = at_zero.proof(paired.outcome.task, witness).relative_gap(bench.settings.tol)
+    zero_gap = paired.outcome.proof_of(at_zero).relative_gap(bench.settings.tol)
     if b:
         outcome = replace(paired.outcome, candidate=replace(at_zero, x=np.append(w, b)))
         paired = _Side(outcome, outcome.solution(bench.settings.tol))

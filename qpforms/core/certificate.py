@@ -1,5 +1,6 @@
 """What a primal point and any multipliers prove, from the data alone (see docs/certificate.md)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from qpforms.core.arrays import EPS, Array, Index, Mask, length, where
 from qpforms.core.form import Form, Point
 from qpforms.core.jit import jit, jit_finite
 from qpforms.core.rows import SCORE_ACCURACY
+
+Sums = tuple[float, ...]  # all that a bound needs of the rows; see `_sums`
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +76,15 @@ class Proof:
     def objective(self) -> float:
         return self.form.objective(self.x[0], self.r)
 
+    @cached_property
+    def worst(self) -> float:
+        """The largest shortfall."""
+        return float(self.r.max())
+
     def relative_gap(self, tol: float) -> float:
         """The gap over the objective's size; infinite if a constraint without slack is broken."""
         form = self.form
-        if not form.has_slack and self.r.max() > tol * max(form.q, abs(self.x[0, -1]) * form.delta):
+        if not form.has_slack and self.worst > tol * max(form.q, abs(self.x[0, -1]) * form.delta):
             return np.inf
         size = max(abs(self.objective), form.delta * tol * form.rows.extent.radius**2)
         return self.gap / size if size else (np.inf if self.gap else 0.0)
@@ -111,18 +119,22 @@ class Proof:
 
     def moved_to(self, x: Array) -> "Proof":
         """The proof at a point in plain floats, which is cheap if that is a rounding of this."""
-        form, pair = self.form, precise.as_pair(x)
+        return _bound(self.form, precise.as_pair(x), self.dual, *self.shortfalls_at(x))
+
+    def shortfalls_at(self, x: Array) -> tuple[Array, Any]:
+        """The shortfalls at a point in plain floats, and their error."""
+        form = self.form
         step = (x - self.x[0]) - self.x[1]
         size = form.margin_size(step)
         if not form.rows.explicit or size > 1e-13 * form.margin_size(x):
-            return prove(form, pair, self.dual)
+            return form.accurate_shortfalls(precise.as_pair(x))
         # Far from the margin a step this small is lost in the shortfalls' relative error.
         r, near = self.r.copy(), where(np.abs(self.r) <= 4 * size / SCORE_ACCURACY)
         if len(near) > form.n // 8 or form.n < 2000:
             r -= form.margins(step)
         elif len(near):
             r[near] -= form.take(near).margins(step)
-        return _bound(form, pair, self.dual, r, self.r_error + 2 * SCORE_ACCURACY * size)
+        return r, self.r_error + 2 * SCORE_ACCURACY * size
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +150,25 @@ def prove(form: Form, x: Array, dual: Dual) -> Proof:
 
 
 def _bound(form: Form, x: Array, dual: Dual, r: Array, errors: Any) -> Proof:
+    return conclude(form, x, dual, r, errors, row_sums(form, dual.gamma, r, errors), form.n)
+
+
+def row_sums(form: Form, gamma: Array, r: Array, errors: Any) -> Sums:
+    each = errors if isinstance(errors, np.ndarray) else np.array([errors])
+    return _sums(r, each, form.caps, gamma)
+
+
+def merge_sums(parts: Sequence[Sums]) -> Sums:
+    """The sums of several sets of rows, as those of their union."""
+    worst, largest, *added = zip(*parts, strict=True)
+    return max(worst), max(largest), *map(sum, added)
+
+
+def conclude(form: Form, x: Array, dual: Dual, r: Array, errors: Any, sums: Sums, n: int) -> Proof:
+    """The bounds that follow from the moment and the sums of n rows, of which r may cover some."""
     rows, kappa, residual = form.rows, form.kappa, form.stationarity(x, dual.moment)
     radius, w_norm = rows.extent.radius, rows.norm(x[0, :-1])
-    each = errors if isinstance(errors, np.ndarray) else np.array([errors])
-    worst, largest, total, inside, outside, hinge = _sums(r, each, form.caps, dual.gamma)
+    worst, largest, total, inside, outside, hinge = sums
 
     # Remove the shortfalls by scaling x up or lowering ρ. That is a must without slack, and with
     # a large C it is cheaper than paying for shortfalls that are only rounding.
@@ -157,14 +184,14 @@ def _bound(form: Form, x: Array, dual: Dual, r: Array, errors: Any) -> Proof:
     else:
         slackness = np.inf
 
-    rounding = kappa * (precise.error_factor(2 * form.n + 8) * total + EPS**2 * dual.rounded)
+    rounding = kappa * (precise.error_factor(2 * n + 8) * total + EPS**2 * dual.rounded)
     mismatch = rows.norm(residual[:-1]) + rows.norm_error(residual[:-1]) + moved
     mismatch += 8 * EPS**2 * w_norm + (rounding + rows.entry_error * kappa * total) * radius
     imbalance = form.has_offset * (abs(float(residual[-1])) + 8 * EPS**2 * form.delta + rounding)
 
     # The imbalance costs its size times |t − t*|, which is at most max|r| + R·|w − w*|.
     gap = mismatch * mismatch / 2 + kappa * slackness + imbalance * largest
-    gap *= 1 + 8 * (SCORE_ACCURACY + (form.n + rows.d) * EPS)
+    gap *= 1 + 8 * (SCORE_ACCURACY + (n + rows.d) * EPS)
     error = (2 * gap) ** 0.5 + 2 * imbalance * radius
     if not error < np.inf:
         return Proof(form, x, dual, r, errors, residual, np.inf, np.inf)

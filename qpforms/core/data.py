@@ -11,7 +11,7 @@ from qpforms.core import inputs
 from qpforms.core.arrays import Array, Index, Matrix, frozen
 from qpforms.core.kernels.embedding import embed
 from qpforms.core.kernels.matrix import Budget
-from qpforms.core.rows import MatrixRows, Rows
+from qpforms.core.rows import Extent, MatrixRows, Rows
 from qpforms.errors import InputError
 
 MAX_FACTORED_ROWS = 10_000
@@ -50,11 +50,10 @@ class Data:
         weights, signs, classes = inputs.read_weights(weights, points.n), None, None
         if labelled:
             signs, classes = inputs.read_labels(y, points.n)
-            if not (weights @ (signs > 0) and weights @ (signs < 0)):
-                raise InputError("weights are zero on a whole class of y, which leaves one class.")
+            require_both_classes(signs, weights)
         rows = embed(points, kernel, budget or Budget())
-        if points.extent.magnitude.any() and 0 < rows.extent.magnitude.max() < inputs.SMALLEST:
-            raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
+        if points.extent.magnitude.any():
+            refuse_tiny(rows.extent)
         return cls(points, rows, weights, signs, classes, columns, kernel, *map(_unrounded, given))
 
     @property
@@ -99,6 +98,16 @@ class Data:
         return replace(
             self, points=points, all_rows=rows, weights=weights, signs=signs, classes=classes
         )
+
+
+def require_both_classes(signs: Array, weights: Array) -> None:
+    if not (weights @ (signs > 0) and weights @ (signs < 0)):
+        raise InputError("weights are zero on a whole class of y, which leaves one class.")
+
+
+def refuse_tiny(extent: Extent) -> None:
+    if 0 < extent.magnitude.max() < inputs.SMALLEST:
+        raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
 
 
 def _unrounded(values: Any) -> NDArray | None:

@@ -21,15 +21,27 @@ Names = tuple[str, ...] | None
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
-def read_rows(X: Any, *, copy: bool) -> tuple[MatrixRows, Names]:
-    """X as finite float64 rows, with its column names if it has any."""
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def read_rows(X: Any, *, copy: bool, first: int = 0) -> tuple[MatrixRows, Names]:
+    """X as finite float64 rows, with its column names if it has any.
+
+    Here and below, `first` is the number that messages give to the first row.
+    """
     names = None
+    if is_dask(X):
+        raise InputError(
+            "X is a Dask collection, but this call needs all rows in memory. Use the estimators in "
+            "qpforms.estimators with kernel='linear', or a proposition check, or pass X.compute()."
+        )
     if scipy.sparse.issparse(X):
         matrix = _read_sparse(X)
     else:
         if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
-            X, names = _read_frame(X)
-        matrix = read_numbers(X, "X", names, copy=copy)
+            X, names = read_frame(X)
+        matrix = read_numbers(X, "X", names, copy=copy, first=first)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.ndim != 2:
         raise InputError(f"X must be a table of rows and columns, but its shape is {matrix.shape}.")
@@ -37,11 +49,13 @@ def read_rows(X: Any, *, copy: bool) -> tuple[MatrixRows, Names]:
         raise InputError(f"X is empty: its shape is {matrix.shape}.")
     rows = MatrixRows(matrix)
     if not rows.extent.radius <= LARGEST:
-        _refuse_unbounded(matrix, names)
+        _refuse_unbounded(matrix, names, first)
     return rows, names
 
 
-def read_numbers(value: Any, name: str, names: Names = None, *, copy: bool = True) -> Array:
+def read_numbers(
+    value: Any, name: str, names: Names = None, *, copy: bool = True, first: int = 0
+) -> Array:
     """Anything array-like as a C-ordered float64 array. Text is never parsed."""
     try:
         array = np.asarray(value)
@@ -52,7 +66,8 @@ def read_numbers(value: Any, name: str, names: Names = None, *, copy: bool = Tru
         if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, cells.flat))):
             at, cell = next(item for item in np.ndenumerate(cells) if not _is_number(item[1]))
             kind = "the text " if isinstance(cell, str | bytes) else ""
-            raise InputError(f"{name} must be numeric, but has {kind}{cell!r:.60}{_at(at, names)}.")
+            place = _at(at, first, names)
+            raise InputError(f"{name} must be numeric, but has {kind}{cell!r:.60}{place}.")
     elif array.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
     if np.ma.is_masked(value):
@@ -63,31 +78,41 @@ def read_numbers(value: Any, name: str, names: Names = None, *, copy: bool = Tru
         raise InputError(f"{name} has a number that is too large for float64.") from None
 
 
-def read_vector(value: Any, name: str, size: int, per: str = "row of X") -> Array:
+def read_vector(value: Any, name: str, size: int, per: str = "row of X", first: int = 0) -> Array:
     """A finite vector of a given length."""
-    vector = _flat(read_numbers(value, name), name, size, per)
+    vector = _flat(read_numbers(value, name, first=first), name, size, per)
     if len(bad := np.flatnonzero(~np.isfinite(vector))):
-        raise InputError(f"{name} has {_spell(vector[bad[0]])}{_at(bad[:1])}.")
+        raise InputError(f"{name} has {_spell(vector[bad[0]])}{_at(bad[:1], first)}.")
     return vector
 
 
 def read_weights(weights: Any, n: int, name: str = "weights") -> Array:
     if weights is None:
         return np.ones(n)
-    weights = read_vector(weights, name, n)
+    weights = read_some_weights(weights, n, name)
+    if not weights.any():
+        raise no_weight(name)
+    return weights
+
+
+def no_weight(name: str) -> InputError:
+    return InputError(f"{name} are all zero; at least one row needs a positive weight.")
+
+
+def read_some_weights(weights: Any, n: int, name: str, first: int = 0) -> Array:
+    """The weights of some of the rows, which may all be zero."""
+    weights = read_vector(weights, name, n, first=first)
     if len(negative := np.flatnonzero(weights < 0)):
         raise InputError(
-            f"{name} has the negative value {weights[negative[0]]}{_at(negative[:1])}."
+            f"{name} has the negative value {weights[negative[0]]}{_at(negative[:1], first)}."
         )
-    if not weights.any():
-        raise InputError(f"{name} are all zero; at least one row needs a positive weight.")
-    if weights.max() > LARGEST or weights[weights > 0].min() < SMALLEST:
+    if weights.max() > LARGEST or weights[weights > 0].min(initial=1.0) < SMALLEST:
         raise InputError(f"{name} must be zero or between {SMALLEST:g} and {LARGEST:g}.")
     return weights
 
 
-def read_labels(y: Any, n: int) -> tuple[Array, NDArray]:
-    """The signs ±1 of two labels, and the labels in order; the larger is +1."""
+def read_some_labels(y: Any, n: int, first: int = 0) -> NDArray:
+    """One label for each row, of any number of classes."""
     if y is None:
         raise InputError("y is missing: this program needs a label for each row of X.")
     try:
@@ -99,8 +124,14 @@ def read_labels(y: Any, n: int) -> tuple[Array, NDArray]:
     labels = _flat(labels, "y", n, "row of X")
     missing = np.ma.getmaskarray(y).ravel() if np.ma.is_masked(y) else _missing(labels)
     if missing.any():
-        row = int(missing.argmax())
+        row = first + int(missing.argmax())
         raise InputError(f"y has a missing, NaN or infinite label at row {row}.")
+    return labels
+
+
+def read_labels(y: Any, n: int) -> tuple[Array, NDArray]:
+    """The signs ±1 of two labels, and the labels in order; the larger is +1."""
+    labels = read_some_labels(y, n)
     differs = labels != labels[0]
     other = int(differs.argmax())
     if not differs[other]:
@@ -161,7 +192,7 @@ def _read_sparse(X: Any) -> Matrix:
     return matrix
 
 
-def _read_frame(X: Any) -> tuple[NDArray, Names]:
+def read_frame(X: Any) -> tuple[NDArray, Names]:
     try:
         frame = nw.from_native(X, eager_only=True)
     except DuplicateError as error:
@@ -174,10 +205,10 @@ def _read_frame(X: Any) -> tuple[NDArray, Names]:
     return array, tuple(map(str, frame.columns))
 
 
-def _refuse_unbounded(X: Matrix, names: Names) -> None:
+def _refuse_unbounded(X: Matrix, names: Names, first: int) -> None:
     entries = scipy.sparse.coo_array(X)
     k = int(np.nan_to_num(np.abs(entries.data), nan=np.inf, posinf=np.inf).argmax())
-    value, at = entries.data[k], _at((entries.row[k], entries.col[k]), names)
+    value, at = entries.data[k], _at((entries.row[k], entries.col[k]), first, names)
     limit = f"; rows may be at most {LARGEST:g} long" if np.isfinite(value) else ""
     raise InputError(f"X has {_spell(value)}{at}{limit}.")
 
@@ -208,8 +239,8 @@ def _spell(value: Any) -> str:
     return "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
 
 
-def _at(position: Any, names: Names = None) -> str:
-    places = [f"row {position[0]}"] if len(position) else []
+def _at(position: Any, first: int, names: Names = None) -> str:
+    places = [f"row {first + int(position[0])}"] if len(position) else []
     if len(position) > 1:
         places.append(f"column {names[position[1]]!r}" if names else f"column {position[1]}")
     return " at " + ", ".join(places) if places else ""

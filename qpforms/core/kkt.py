@@ -1,5 +1,6 @@
 """Scale-free residuals of the KKT system, on a solver's raw values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,17 +34,31 @@ def residuals(
 
     v is Zᵀα, if that is known.
     """
-    w, radius = x[:-1], form.rows.extent.radius
-    w_norm, v = form.rows.norm(w), form.rows.combine(form.sign * alpha) if v is None else v
+    v = form.rows.combine(form.sign * alpha) if v is None else v
+    return conclude(form, x, v, row_sums(form, r, xi, alpha, beta))
+
+
+def row_sums(form: Form, r: Array, xi: Array, alpha: Array, beta: Array) -> tuple[float, ...]:
+    """All that the residuals need of the rows, beside Zᵀα: three sums, then four maxima."""
     kappa = form.kappa if form.has_slack else 0.0
-    total, products, box, primal, alpha_sign, beta_sign = _sums(
-        r, xi, alpha, beta, form.caps, kappa
-    )
+    return float(form.a @ alpha), *_sums(r, xi, alpha, beta, form.caps, kappa)
+
+
+def merge_sums(parts: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
+    """The sums of several sets of rows, as those of their union."""
+    columns = list(zip(*parts, strict=True))
+    return *map(sum, columns[:3]), *map(max, columns[3:])
+
+
+def conclude(form: Form, x: Array, v: Array, sums: tuple[float, ...]) -> Residuals:
+    balance, total, products, box, primal, alpha_sign, beta_sign = sums
+    w, radius = x[:-1], form.rows.extent.radius
+    w_norm = form.rows.norm(w)
     score_scale = max(form.q, abs(x[-1]), radius * w_norm, form.delta * radius**2)
     return Residuals(
         stationarity=max(
             ratio(form.rows.norm(w - v), max(w_norm, radius * total)),
-            ratio(abs(form.a @ alpha - form.delta), total),
+            ratio(abs(balance - form.delta), total),
             box,
         ),
         primal=ratio(primal, score_scale),
