@@ -1,11 +1,15 @@
 """Data, timing and tables that the benchmarks share."""
 
+import multiprocessing
 import os
 import time
+import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+import sklearn.preprocessing
 
 
 def public_set(name):
@@ -64,3 +68,48 @@ def documents(n, d, words=30, seed=0):
     scores = X @ (rng.standard_normal(d) / np.log(2.0 + np.arange(d)))
     noise = 0.3 * scores.std() * rng.standard_normal(n)
     return X, np.where(scores + noise > np.median(scores), 1, -1)
+
+
+def capped(call, seconds):
+    """As `best_time`, in a forked process. A call that overruns gives None and counts at the cap."""
+    with multiprocessing.get_context("fork").Pool(1, _job.append, (call,)) as pool:
+        try:
+            return pool.apply_async(_run_job).get(seconds + 0.5)
+        except multiprocessing.TimeoutError:
+            return None, seconds
+
+
+_job = []
+
+
+def _run_job():
+    warnings.simplefilter("ignore")
+    return best_time(_job[0])
+
+
+def fastest(peers, seconds):
+    """The name, result and time of the fastest peer. None is waited for longer than the best."""
+    best = None
+    for name, call in peers.items():
+        result, time_taken = capped(call, min(seconds, best[2]) if best else seconds)
+        if best is None or (result is not None and time_taken < best[2]):
+            best = name, result, time_taken
+    return best
+
+
+def standardised(X):
+    """Columns of unit variance, centred unless that would make sparse data dense."""
+    return sklearn.preprocessing.scale(X, with_mean=not scipy.sparse.issparse(X))
+
+
+def peak_memory(call):
+    """The most bytes that NumPy and Python hold at once during a call, beyond those before it."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def verdict(name, ratios):
+    row(name, len(ratios), geometric_mean(ratios), min(ratios), sum(r < 1 for r in ratios))
