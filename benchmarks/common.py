@@ -71,7 +71,7 @@ def documents(n, d, words=30, seed=0):
 
 
 def capped(call, seconds):
-    """As `best_time`, in a forked process. A call that overruns gives None and counts at the cap."""
+    """As `best_time`, in a forked process. An overrun gives None and counts at the cap."""
     with multiprocessing.get_context("fork").Pool(1, _job.append, (call,)) as pool:
         try:
             return pool.apply_async(_run_job).get(seconds + 0.5)

@@ -19,7 +19,8 @@ from threadpoolctl import threadpool_limits
 
 from qpforms.estimators import OneClassSVM, SoftMarginSVM
 
-SETS = ["pima", "svmguide1", "spambase", "banana", "phoneme", "satellite", "mammography", "mnist5k", "sms_spam", "magic"]
+SETS = ["pima", "svmguide1", "spambase", "banana", "phoneme", "satellite", "mammography"]
+SETS += ["mnist5k", "sms_spam", "magic"]
 SETTINGS = [("C", 1.0), ("C", 100.0), ("nu", 0.05), ("nu", 0.5)]
 CACHE = 2000
 

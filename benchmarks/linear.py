@@ -30,7 +30,8 @@ import qpforms as qp
 from qpforms.estimators import OneClassSVM, SoftMarginSVM
 
 QUICK = ["heart_scale", "sonar", "golub_leukemia", "banana", "spambase", "magic", "sms_spam"]
-OTHERS = ["esl_mixture", "ionosphere", "pima", "svmguide1", "phoneme", "mammography", "satellite", "shuttle", "skin", "cover", "mnist5k", "news_pcmac", "a9a", "w8a"]
+OTHERS = ["esl_mixture", "ionosphere", "pima", "svmguide1", "phoneme", "mammography", "satellite"]
+OTHERS += ["shuttle", "skin", "cover", "mnist5k", "news_pcmac", "a9a", "w8a"]
 COSTS = (0.01, 1.0, 100.0)
 DENSE, SMALL = "dense, 2,000 rows and up", "dense, under 2,000 rows"
 SPARSE, MATCHED = "sparse, peers at default settings", "sparse, at matched accuracy"

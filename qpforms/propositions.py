@@ -58,7 +58,7 @@ def check_proposition_2(
     """Test that if (w, b) solves (4) then so does (w, 0), at a b ≠ 0 whenever one is optimal.
 
     >>> check = check_proposition_2([1, 5, 8], C=1 / 8)
-    >>> check.verdict, round(check.b, 9), check.cases.tolist()
+    >>> check.verdict, check.b, check.cases.tolist()
     ('holds', 0.25, ['II', 'IIIa', 'I'])
     """
     bench, cost = _Bench.of(X, weights, kernel, solver), inputs.read_cost(C)
@@ -233,7 +233,9 @@ def _proposition_2(bench: _Bench, C: float) -> Check:
     witness, w = paired.witness, paired.x[:-1]
     end = float(witness.x[0, -1] + witness.shifts[1])
     margin = paired.w_error * bench.data.rows.extent.radius
-    b = end - margin if end > 2 * (margin + witness.uncertainty) else 0.0
+    b = 0.0
+    if end > 2 * (margin + witness.uncertainty):
+        b = end - margin if margin > 4 * EPS else end
     at_zero = replace(candidate, x=np.append(w, 0.0), xi=None, rounds_witness=False)
     zero_gap = paired.outcome.proof_of(at_zero).relative_gap(bench.settings.tol)
     if b:

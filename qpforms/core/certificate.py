@@ -105,7 +105,8 @@ class Proof:
         if not self.form.has_offset:
             return 0.0, 0.0
         low, high = offsets.best_shifts(self.form, self.r, window=self.uncertainty)
-        if not self.form.has_slack:  # the offset is unique, and `uncertainty` covers its error
+        noise = min(self.uncertainty, EPS * (self.form.q or abs(self.x[0, -1])))
+        if high - low <= noise or not self.form.has_slack:  # then the offset is one point
             low = high = offsets.central(low, high)
         return low, high
 
