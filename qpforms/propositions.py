@@ -231,7 +231,7 @@ def _proposition_2(bench: _Bench, C: float) -> Check:
 
     # By symmetry solvers return b ≈ 0, which tests nothing: go to the end of b's interval.
     witness, w = paired.witness, paired.x[:-1]
-    end = float(witness.x[0, -1] + witness.shifts[1])
+    _, end = paired.solution.offset_interval or (0.0, 0.0)
     margin = paired.w_error * bench.data.rows.extent.radius
     b = 0.0
     if end > 2 * (margin + witness.uncertainty):
