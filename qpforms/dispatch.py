@@ -6,11 +6,12 @@ from qpforms import engine
 from qpforms.core.data import Data
 from qpforms.core.task import Task
 from qpforms.outcome import Outcome
+from qpforms.solution import Solution
 
 
-def run(task: Task, settings: engine.Settings) -> Outcome:
+def run(task: Task, settings: engine.Settings, warm: Solution | None = None) -> Outcome:
     if settings.solver in engine.OWN_SOLVERS:
-        return engine.run(task, settings)
+        return engine.run(task, settings, warm)
     from qpforms.modeling import named  # only a named solver pays for importing cvxpy
 
     data = task.data

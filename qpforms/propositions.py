@@ -212,14 +212,18 @@ def _optimal_rho(side: _Side, wanted: float | None) -> tuple[float, float] | Non
     rho = float(np.clip(-side.x[-1] if wanted is None else wanted, low, high))
     error = witness.uncertainty + 2 * SCORE_ACCURACY * abs(rho + witness.x[0, -1]) + 16 * EPS * rho
     w_norm = form.rows.norm(witness.x[0, :-1])
-    if not (w_norm > witness.error and rho > error):
+    if not (w_norm > witness.error and rho > 0):
         return None
     if high - low > error:  # νn may be whole only to within rounding, which moves w a little
         inner = low + min(high - low, low) / 2
         flagged = form.caps * (witness.r + witness.x[0, -1] + inner > 0)
         excess = form.kappa * abs(form.precise_moment(precise.as_pair(flagged))[0, -1])
         error += 2 * excess * rho * (form.rows.extent.radius / w_norm + 1)
-    return rho, error
+    if wanted is None and side.outcome.candidate is not None:
+        # Divided by ρ, a point with gap G has gap G/ρ² in (2), whatever the error in ρ.
+        gap = witness.moved_to(np.append(side.x[:-1], -rho)).gap
+        error = min(error, rho * (1.01 * (2 * gap) ** 0.5 / w_norm + 16 * EPS))
+    return (rho, error) if rho > error else None
 
 
 def _proposition_2(bench: _Bench, C: float) -> Check:

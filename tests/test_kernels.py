@@ -6,12 +6,14 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse
-from conftest import HARD_INPUTS, LABELLED, blobs, build, may_fall_short
+from conftest import HARD_INPUTS, LABELLED, blobs, build, may_fall_short, public_set
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
+from sklearn.preprocessing import scale
 
 import qpforms as qp
 from qpforms.core.kernels.tables import RBFTable
+from qpforms.estimators import SoftMarginSVM
 
 
 def gaussian(A, B, gamma=0.7):
@@ -82,10 +84,10 @@ def test_sparse_rows_give_the_dense_answer(kernel, density):
     assert_allclose(sparse.decision_function(X.toarray()), dense.decision_function(X), atol=1e-7)
 
 
-@pytest.mark.parametrize("scale", [1e-3, 1, 30, 1e6])
-def test_rbf_values_are_within_their_stated_error(scale):
+@pytest.mark.parametrize("unit", [1e-3, 1, 30, 1e6])
+def test_rbf_values_are_within_their_stated_error(unit):
     rng = np.random.default_rng(0)
-    X = np.repeat(rng.normal(size=(40, 5)) * scale, 3, axis=0) + rng.normal(size=(120, 5)) + 1e6
+    X = np.repeat(rng.normal(size=(40, 5)) * unit, 3, axis=0) + rng.normal(size=(120, 5)) + 1e6
     table, size = RBFTable(qp.RBF(0.5), X), rng.random(120)
     wide = X.astype(np.longdouble)
     truth = np.exp(-0.5 * ((wide[:, None] - wide) ** 2).sum(axis=2))
@@ -176,7 +178,7 @@ def test_inseparable_in_feature_space(X, y, kernel, weights):
     assert_allclose(solution.infeasibility, weights)
 
 
-@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
 @pytest.mark.parametrize(
     ("K", "cause"),
     [
@@ -186,9 +188,9 @@ def test_inseparable_in_feature_space(X, y, kernel, weights):
         ([[1, 0, 0], [0, 1, 0]], "square"),
     ],
 )
-def test_bad_gram_matrix_is_refused(K, cause, scale):
+def test_bad_gram_matrix_is_refused(K, cause, unit):
     with pytest.raises(qp.InputError, match=cause):
-        qp.one_class_c(np.array(K) * scale, 1.0, kernel=qp.Precomputed())
+        qp.one_class_c(np.array(K) * unit, 1.0, kernel=qp.Precomputed())
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -213,3 +215,18 @@ def test_rounded_low_rank_gram_matrix_is_accepted(dtype):
 def test_bad_kernel_input(make, cause):
     with pytest.raises(qp.InputError, match=cause):
         make()
+
+
+@pytest.mark.parametrize(("nu", "C"), [(0.05, 1e-3), (0.5, 1.0), (1.0, 1e3)])
+@pytest.mark.parametrize("name", ["spambase", "phoneme"])
+def test_propositions_on_thousands_of_real_rows(name, nu, C):
+    X = scale(public_set(name)[0])
+    for kernel in qp.RBF(1 / X.shape[1]), qp.Polynomial(3, 1 / X.shape[1], 1.0):
+        assert qp.check_propositions(X, nu=nu, C=C, kernel=kernel)
+
+
+def test_a_small_cache_changes_nothing():
+    X, y = blobs(10, n=3500, d=2)
+    roomy, cramped = (SoftMarginSVM(kernel="rbf", cache_size=mb).fit(X, y) for mb in (2000, 0.2))
+    assert cramped.solution_.status == "optimal"
+    assert_allclose(cramped.decision_function(X), roomy.decision_function(X), atol=1e-7)

@@ -1,5 +1,6 @@
 """Each route through the native solver, on data large or wide enough to take it."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse
@@ -122,3 +123,16 @@ def test_time_limit_leaves_a_true_bound(shape, kernel):
     stopped, optimum = qp.solve(problem, time_limit=0), qp.solve(problem).objective
     assert stopped.status == "limit"
     assert stopped.dual_objective <= optimum <= stopped.objective
+
+
+@pytest.mark.parametrize("shape", ["tall", "wide", "sparse, wide"])
+@pytest.mark.parametrize("name", ["one_class_nu", "soft_margin", "paired"])
+def test_a_warm_start_gives_the_cold_answer(name, shape):
+    X, y = SHAPES[shape]()
+    parameter = cp.Parameter(value=0.5)
+    problem = build(name, X, y, C=parameter, nu=parameter)
+    for value in (0.5, 0.6, 1.0, 0.01):
+        parameter.value = value
+        warm, cold = qp.solve(problem), qp.solve(build(name, X, y, value, value))
+        assert warm.status == "optimal"
+        assert np.linalg.norm(warm.w - cold.w) <= warm.w_error + cold.w_error

@@ -94,7 +94,13 @@ class Problem(cp.Problem):
     def __init__(self, statement: Statement, objective: Any, constraints: dict[str, Any]) -> None:
         labelled = [constraint.set_label(label) for label, constraint in constraints.items()]
         super().__init__(objective, labelled)
-        self.statement = statement
+        self.statement, self._last = statement, None
+
+    def warm_start(self, task: Task) -> Solution | None:
+        """The last certified solution, if C or ν has changed since."""
+        last = self._last
+        changed = last is not None and last.parameter not in (None, task.value)
+        return last if changed else None
 
     def solve(self, *args: Any, **kwargs: Any) -> Any:
         """Solve with proof, as `qpforms.solve` does. With a solver named, this is cvxpy's solve."""
@@ -105,13 +111,14 @@ class Problem(cp.Problem):
             kwargs.pop(ignored, None)
         own = {key: kwargs.pop(key) for key in ("tol", "time_limit", "progress") if key in kwargs}
         settings, task = engine.Settings(solver_options=kwargs, **own), self.statement.task()
-        solution = engine.run(task, settings).solution(settings.tol)
+        solution = engine.run(task, settings, self.warm_start(task)).solution(settings.tol)
         self.fill(task, solution)
         warn_unless_certified(solution)
         return self.value
 
     def fill(self, task: Task, solution: Solution) -> None:
         """Set the variables' values, the dual values, the status and the value."""
+        self._last = solution if solution.status == Status.OPTIMAL else None
         kept, primal = task.data.kept, dict(solution.primal)
         dual = {label: np.array(solution.dual[label][kept]) for label in self._margins(solution)}
         if solution.infeasibility is not None:

@@ -7,7 +7,7 @@ matter, and the others cost only an update of their gradient.
 import numpy as np
 
 from qpforms.core import offsets
-from qpforms.core.arrays import EPS, Array, Index
+from qpforms.core.arrays import EPS, Array, Index, length
 from qpforms.core.form import Form
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.interior import Estimate
@@ -71,7 +71,11 @@ class DualState:
 
     def resolution(self) -> float:
         """The violation below which rounding decides."""
-        size = self.form.rows.extent.radius**2 * float(np.linalg.norm(self.v))
+        extent = self.form.rows.extent
+        if self.form.rows.explicit:
+            size = extent.radius**2 * length(self.v)
+        else:  # the kernel values' roundings add up like a random walk
+            size = length(extent.magnitude * self.w)
         return 4 * EPS * (size + (self.form.q or float(np.abs(self.G).max())))
 
 
