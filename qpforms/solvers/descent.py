@@ -50,7 +50,7 @@ class Descent:
             self._sweep(random.permutation(active), rows, sweeps, random)
             is_free = (alpha > 0) & (alpha < self.caps)
             free, changed = where(is_free), np.count_nonzero(is_free != was_free)
-            floor = 4 * EPS * (form.q or abs(self.t))
+            floor = 4 * EPS * (form.q or max(abs(self.t), 1e-6 * form.rows.extent.radius**2))
             if len(free) and changed <= 0.02 * len(free) + 1:
                 self._settle(free, 3e-2 if changed else 1e-5, floor)
 

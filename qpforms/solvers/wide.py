@@ -40,7 +40,8 @@ def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | None:
     free = int(np.count_nonzero((gamma > 0) & (gamma < form.caps)))
     exact_cost = free**2 * min(form.rows.d, free * form.rows.extent.terms)
     sharp = active_set.is_sharp(proof, 2e-6, 1e-4 if exact_cost < 1e8 else np.inf)
-    if clock.expired or (sharp and exact_cost > 1e6):
+    vanishes = form.q == 0 and form.rows.vanishes(proof.x[0, :-1])
+    if clock.expired or vanishes or (sharp and exact_cost > 1e6):
         return proof
     if proof.relative_gap(1e-8) > 1e-6:
         return None if side <= MAX_SIDE else proof
