@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.optimize
+import scipy  # which loads scipy.optimize on first use, as it is slow to import
 import scipy.sparse as sp
 
 from qpforms.core.arrays import Array
