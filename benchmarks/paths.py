@@ -29,7 +29,7 @@ SETS = [
 LOW, HIGH = 1e-3, 1e3
 SAMPLE = np.geomspace(LOW, HIGH, 21)[1::2]
 # SVC can take minutes at a large C, so it is stopped once it is this many times slower.
-ENOUGH = 100
+ENOUGH = 30
 
 
 def timed(call, *args, **kwargs):
@@ -49,25 +49,21 @@ def standardised(name):
     return (X - X.mean(axis=0)) / np.where(spread > 0, spread, 1), y[chosen]
 
 
-def whole_path(X, y, kernel=None):
-    return qp.path(qp.soft_margin(X, y, 1.0, kernel=kernel), low=LOW, high=HIGH)
-
-
 def race(name, kernel):
     X, y = standardised(name)
     options = {"kernel": kernel, "gamma": 1 / X.shape[1]}
-    path, seconds = timed(whole_path, X, y, qp.RBF(options["gamma"]) if kernel == "rbf" else None)
-    svc = own = error = 0.0
+    rbf = qp.RBF(options["gamma"]) if kernel == "rbf" else None
+    problem, building = timed(qp.soft_margin, X, y, 1.0, kernel=rbf)
+    path, seconds = timed(qp.path, problem, low=LOW, high=HIGH)
+    total, svc, own = building + seconds, 0.0, 0.0
     for C in SAMPLE:
-        if svc < ENOUGH * seconds:
+        if svc < ENOUGH * total:
             svc += 10 * timed(SVC(C=C, **options).fit, X, y)[1]
-        model, fit = timed(SoftMarginSVM(C=C, **options).fit, X, y)
-        own += 20 * fit
-        error = max(error, np.abs(path.at(C).scores - model.solution_.scores).max())
-    versus = f"> {ENOUGH}" if svc >= ENOUGH * seconds else svc / seconds
-    size = f"{len(y):,} × {X.shape[1]}"
-    row(name, size, f"{len(path.breakpoints):,}", seconds, versus, own / seconds, f"{error:.0e}")
-    return own / seconds
+        own += 20 * timed(SoftMarginSVM(C=C, **options).fit, X, y)[1]
+    versus = f"> {ENOUGH}" if svc >= ENOUGH * total else svc / total
+    size, bends = f"{len(y):,} × {X.shape[1]}", f"{len(path.breakpoints):,}"
+    row(name, size, bends, building, seconds, versus, own / total)
+    return own / total
 
 
 def memory():
@@ -91,9 +87,10 @@ def proofs():
 
 
 if __name__ == "__main__":
+    for kernel in (None, qp.RBF(1)):  # compile
+        qp.path(qp.soft_margin(*gaussian(50, 2), 1.0, kernel=kernel))
     for kernel in ("linear", "rbf"):
-        whole_path(*gaussian(50, 2), qp.RBF(1) if kernel == "rbf" else None).at(1)  # compile
-        header(kernel, "size", "breakpoints", "seconds", "100 SVC fits", "200 solves", "error")
+        header(kernel, "size", "breakpoints", "Problem, s", "path, s", "SVC ratio", "own ratio")
         ratios = [race(name, kernel) for name in SETS]
         print(f"\n200 solves take {geometric_mean(ratios):.3g} times as long, in geometric mean.")
     memory()

@@ -248,3 +248,10 @@ def test_an_edited_problem_is_refused():
 def test_a_fraction_just_above_one_is_no_nu():
     with pytest.raises(qp.InputError, match="nu must be"):
         qp.solve(qp.one_class_nu([1, 2], 1 + F(1, 10**30)), exact=True)
+
+
+def test_numbers_beyond_float64_are_refused():
+    with pytest.raises(qp.InputError, match="weights must be"):
+        qp.solve(qp.one_class_c([1, 2], 1, weights=[F(1, 10**400), 1]), exact=True)
+    with pytest.raises(qp.InputError, match="beyond the range"):
+        qp.solve(qp.hard_margin([1, 1 + F(1, 10**200)], [0, 1]), exact=True)

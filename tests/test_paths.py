@@ -239,6 +239,16 @@ def test_a_kernel_path_stops_where_proofs_give_out():
     assert 1e3 < path.high < 1e30 and path.at(path.high / 10).status == "optimal"
 
 
+def test_a_separable_kernel_path_ends_in_the_hard_margin():
+    X, y = blobs(1, n=12, d=15)
+    K, keywords = 100 * X @ X.T, {"kernel": qp.Precomputed()}
+    path = qp.path(qp.soft_margin(K, y, 1, **keywords))
+    assert path.high == np.inf
+    assert_allclose(
+        path.at(1e6).alpha, qp.solve(qp.hard_margin(K, y, **keywords)).alpha, atol=1e-12
+    )
+
+
 def test_memory_is_far_below_one_alpha_for_each_breakpoint():
     problem = qp.one_class_c(blobs(7, n=3000)[0], 1)
     qp.path(qp.one_class_c([1, 2], 1))

@@ -8,6 +8,8 @@ import flint
 import numpy as np
 from numpy.typing import NDArray
 
+from qpforms.errors import InputError
+
 # An object array of FLINT's rationals, which NumPy's operators and masks work on.
 Rationals = NDArray[Any]
 
@@ -54,4 +56,6 @@ def fraction(value: Any) -> Fraction:
 
 
 def rounded(value: Any) -> float:
+    if abs(value) > 10**300:
+        raise InputError("exact=True found an answer beyond the range of float64; rescale X.")
     return int(value.numerator) / int(value.denominator)

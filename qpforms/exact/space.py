@@ -5,6 +5,7 @@ from typing import Any
 import flint
 import numpy as np
 
+from qpforms.core import inputs
 from qpforms.core.arrays import Index, dense
 from qpforms.core.data import MAX_EXACT_ENTRIES, Data
 from qpforms.core.kernels.functions import RBF, Polynomial
@@ -31,6 +32,8 @@ class Space:
         self.weights = numbers.rationals(
             data.weights if data.exact_weights is None else data.exact_weights
         )
+        if np.count_nonzero(self.weights) != np.count_nonzero(data.weights):
+            raise InputError(f"weights must be zero or at least {inputs.SMALLEST:g}.")
         values, denominator = numbers.rationals(given), flint.fmpz(1)
         for other in {value.q for value in values}:
             denominator = denominator.lcm(other)

@@ -11,6 +11,7 @@ import numpy as np
 from qpforms.core.arrays import EPS, Array, Index, dense
 from qpforms.core.form import Form
 from qpforms.core.jit import jit, jit_reordered
+from qpforms.core.kernels.space import KernelRows
 from qpforms.errors import InputError
 
 MAX_GRAM_ROWS = 10_000
@@ -43,20 +44,31 @@ def empty_elbow(form: Form) -> Elbow:
         eta = float(np.abs(X).max(initial=0.0)) or 1.0
         table = np.ascontiguousarray(np.vstack([X.T * form.sign, eta * form.a]))
         magnitude = np.abs(table).max(axis=1)
-    elif n <= MAX_GRAM_ROWS:
-        table = np.empty((n, n))
-        rows.gram(np.arange(n), form.sign, table)
+    else:
+        table = _gram(form)
         magnitude = np.sqrt(np.abs(table.diagonal()) * table.diagonal().max())
         eta = float(magnitude.max()) ** 0.5 or 1.0
-    else:
-        raise InputError(
-            f"path takes at most {MAX_GRAM_ROWS:,} distinct rows with a kernel or with more than "
-            f"{MAX_ENTRIES:,} entries in X, but there are {n:,}."
-        )
     most = min(n, len(table)) + 1
     R, Q = np.zeros((most, most)), np.zeros((most, len(table) * explicit))
     size, index = np.zeros(1, dtype=np.intp), np.zeros(most, dtype=np.intp)
     return Elbow(bool(explicit), table, magnitude, np.array(form.a), eta, size, index, R, Q)
+
+
+def _gram(form: Form) -> Array:
+    rows, n = form.rows, form.n
+    if n > MAX_GRAM_ROWS:
+        raise InputError(
+            f"path takes at most {MAX_GRAM_ROWS:,} distinct rows with a kernel or with more than "
+            f"{MAX_ENTRIES:,} entries in X, but there are {n:,}."
+        )
+    if isinstance(rows, KernelRows) and rows.matrix.given is None:  # spare the cache a copy
+        table, sign = rows.matrix.table.take(rows.index), form.sign * rows.flip
+        gram = table.values(table.points)
+        gram *= sign
+        gram *= sign[:, None]
+    else:
+        rows.gram(np.arange(n), form.sign, gram := np.empty((n, n)))
+    return gram
 
 
 @jit

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qpforms.core import precise, rounding
 from qpforms.core.arrays import Array, Mask
-from qpforms.core.certificate import Proof
+from qpforms.core.certificate import Proof, prove
 from qpforms.core.form import Form
+from qpforms.core.kernels.space import KernelRows
 from qpforms.paths import settling
 from qpforms.paths.elbow import Elbow, empty_elbow
 from qpforms.paths.walk import CAPPED, FREE, ZERO, Walk, advance, empty_walk, seat
@@ -31,6 +33,9 @@ class Trace:
 def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock) -> Trace:
     """Lower λ from `start` until it reaches `end`, Σγ falls to `least_mass`, or proofs give out."""
     elbow, n = empty_elbow(form), form.n
+    if not form.rows.explicit:  # the proofs along the way need not compute the kernel again
+        rows = KernelRows.of_gram(elbow.table)
+        form = replace(form, rows=rows, sign=np.ones(n), fixed=np.zeros((2, n + 1)))
     steps = int(np.clip(4e9 / (n * len(elbow.rows)), 2000, 20_000))
     walk = empty_walk(form.caps, steps)
     # Before this λ every margin violation is as it is at C = 0.
@@ -58,7 +63,7 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
             reached, walk.shortfall[:] = max(end, lam / 1.001), np.inf
         found = _settled(_at(form, reached), elbow, walk, clock)
         drift = _drift(found, walk.shortfall / reached)
-        proven = found.relative_gap(settling.TOL) <= settling.TOL
+        proven = _is_proven(found)
         if (drift > DRIFT or not proven) and lam / reached > NARROWEST:
             span, ended = (lam / reached) ** 0.5, False
         elif not proven:
@@ -75,6 +80,14 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
 
 def _at(form: Form, lam: float) -> Form:
     return replace(form, cost=(1 / lam, 0.0))
+
+
+def _is_proven(proof: Proof) -> bool:
+    """Whether the point, or its rounding to the feasible side, is optimal with room to spare."""
+    tol = settling.TOL
+    if proof.relative_gap(tol) > tol / 10:
+        proof = prove(proof.form, precise.as_pair(rounding.to_floats(proof)), proof.dual)
+    return proof.relative_gap(tol) <= tol / 10
 
 
 def _capped(proof: Proof) -> Mask:
