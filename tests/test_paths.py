@@ -177,6 +177,16 @@ def test_awkward_data(name, change):
     assert_path(name, change(X), y)
 
 
+def test_ties_that_hold_only_to_rounding():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(200, 12)) > 0.8) + 1.7e9 * np.eye(12)[0]
+    X *= 10.0 ** np.array([-6, -6, 6, 3, -2, 0, 5, 1, -4, 2, 4, -1])
+    path = qp.path(qp.one_class_c(X, 1))
+    for C in path.grid(20):
+        w = np.array(qp.solve(qp.one_class_c(X, C), exact=True).exact.w, dtype=float)
+        assert np.linalg.norm(path.at(C).w - w) <= 1e-8 * np.linalg.norm(w)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_raw_breast_cancer(name):
     assert_path(name, *datasets.load_breast_cancer(return_X_y=True), samples=3)

@@ -12,7 +12,8 @@ from qpforms.solvers.basis import Basis
 from qpforms.solvers.clock import Clock
 
 TOL = 1e-8
-CLOSE = 1e-13  # a gap that a solve from scratch would not better
+# A gap, and a relative error of w, that need no second opinion from the solver.
+CLOSE, SHARP = 1e-13, 5e-9
 # Rows that join the free ones when a point is refined, in case it lies at a breakpoint.
 NEIGHBOURS = 8
 
@@ -53,7 +54,9 @@ def _refined(form: Form, point: Point, free: Index, clock: Clock) -> Proof:
     count = min(len(free) + NEIGHBOURS, form.n)
     near = np.argpartition(np.abs(form.shortfalls(point.x[0])), count - 1)[:count]
     proof = active_set.finish(Restriction(form, np.union1d(free, near), point.gamma), point, clock)
-    if proof.relative_gap(TOL) <= CLOSE:
+    # Ties that hold only to rounding can leave a tiny gap and yet few digits of w.
+    size = form.rows.norm(proof.x[0, :-1])
+    if proof.relative_gap(TOL) <= CLOSE and not SHARP * size < proof.error < size:
         return proof
     return min(proof, solve(form, clock), key=lambda proof: proof.error)
 
