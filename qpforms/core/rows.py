@@ -157,13 +157,7 @@ class MatrixRows(Rows):
 
     def compact(self, index: Index) -> tuple[Matrix, Index]:
         X = self._pick(index)
-        if isinstance(X, np.ndarray):
-            return X, np.arange(self.d)
-        used = np.zeros(self.d, dtype=np.bool_)
-        used[X.indices] = True
-        renumbered = (used.cumsum(dtype=X.indices.dtype) - 1)[X.indices]
-        shape = len(index), np.count_nonzero(used)
-        return scipy.sparse.csr_array((X.data, renumbered, X.indptr), shape=shape), where(used)
+        return (X, np.arange(self.d)) if isinstance(X, np.ndarray) else without_empty_columns(X)
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         rows = self.X[index]
@@ -219,6 +213,15 @@ class Twice(Rows):
 
     def unsigned_norm(self, w: Array) -> float:
         return self.once.unsigned_norm(w)
+
+
+def without_empty_columns(X: Any) -> tuple[Any, Index]:
+    """A CSR array on the columns that it uses, sharing its entries, and those columns."""
+    used = np.zeros(X.shape[1], dtype=np.bool_)
+    used[X.indices] = True
+    renumbered = (used.cumsum(dtype=X.indices.dtype) - 1)[X.indices]
+    shape = X.shape[0], np.count_nonzero(used)
+    return scipy.sparse.csr_array((X.data, renumbered, X.indptr), shape=shape), where(used)
 
 
 def _survey(X: Matrix) -> Extent:

@@ -9,6 +9,7 @@ import numpy as np
 
 from qpforms.core.arrays import EPS, Array, Index, where
 from qpforms.core.form import Form
+from qpforms.core.rows import without_empty_columns
 from qpforms.solvers import sparse_loops
 from qpforms.solvers.clock import Clock
 
@@ -92,16 +93,16 @@ class Descent:
         self.work += 2.0 * count * (self.lengths[order].sum() + len(order))
 
     def _settle(self, free: Index, reduction: float, floor: float) -> None:
-        form, part = self.form, self.matrix[free]
+        form, (part, columns) = self.form, without_empty_columns(self.matrix[free])
         a, caps, scale, alpha = (v[free] for v in (form.a, self.caps, self.inverse, self.alpha))
         balanced = np.clip(alpha - a * scale * (self._imbalance() / scale.sum()), 0, caps)
-        self.w += (balanced - alpha) @ part
-        vectors = np.array([a, caps, scale, form.q - part @ self.w - a * self.t, balanced])
-        count = max(5, min(500, CHUNK // (2 * part.nnz + len(self.w))))
+        w = self.w[columns] + (balanced - alpha) @ part
+        vectors = np.array([a, caps, scale, form.q - part @ w - a * self.t, balanced])
+        count = max(5, min(500, CHUNK // (2 * part.nnz + len(w))))
         taken, shift = sparse_loops.conjugate_gradients(
-            _compressed(part), vectors, reduction, floor, count, self.w
+            _compressed(part), vectors, reduction, floor, count, w
         )
-        self.alpha[free] = vectors[4]
+        self.alpha[free], self.w[columns] = vectors[4], w
         self.t += shift
         self.work += 2.0 * taken * part.nnz
 

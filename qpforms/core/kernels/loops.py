@@ -13,6 +13,7 @@ from qpforms.core.precise import fma, two_sum
 FAR = 45.0
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
+_STRIP = 512
 _LN2_HIGH, _LN2_LOW = 0.6931471805599453, 2.3190468138462996e-17
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number, biased, in the low bits
 
@@ -28,28 +29,38 @@ def gaussian(
     slots: Index,
     unsure: Index,
 ) -> None:
-    """out[slots[i], j] = exp(scale·products[i, j] − sizes[i] − others[j]), or −1 if unsure.
+    """out[slots[i], j] = exp(scale·products[i, j] − sizes[i] − others[j]), negated if unsure.
 
     NumPy's float64 exp is not vectorised on most processors. This one is, and is good to 2 ulps.
     """
+    reduced, powers = np.empty(_STRIP), np.empty(_STRIP)
     for i in range(len(slots)):
-        source, target, own, count = products[i], out[slots[i]], sizes[i], 0
-        for j in range(len(source)):
-            size = own + others[j]
-            x = fma(scale, source[j], -size)
-            doubt = (size > FAR) & (x > -FAR - rounding * size)
-            negligible = x < -200.0  # flushed to 0, since subnormal numbers are slow
-            x = 0.0 if negligible | (x > 0.0) else x
-            rounded = fma(x, 1 / _LN2_HIGH, _ROUNDER)
-            k = rounded - _ROUNDER
-            r = fma(-k, _LN2_LOW, fma(-k, _LN2_HIGH, x))
-            even, odd, square = _TAYLOR[12], _TAYLOR[13], r * r  # two chains halve the latency
-            for power in range(10, 0, -2):
-                even, odd = fma(even, square, _TAYLOR[power]), fma(odd, square, _TAYLOR[power + 1])
-            value = 1.0 + fma(square, fma(odd, r, even), r)
-            value *= np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
-            target[j] = -1.0 if doubt else (0.0 if negligible else value)
-            count += doubt
+        own, count = sizes[i], 0
+        for start in range(0, len(others), _STRIP):  # two short loops pipeline better than one
+            stop = start + _STRIP
+            source, target, rest = (
+                products[i, start:stop],
+                out[slots[i], start:stop],
+                others[start:stop],
+            )
+            for j in range(len(source)):
+                size = own + rest[j]
+                x = fma(scale, source[j], -size)
+                doubt = (size > FAR) & (x > -FAR - rounding * size)
+                negligible = x < -200.0  # flushed to 0, since subnormal numbers are slow
+                x = 0.0 if negligible | (x > 0.0) else x
+                rounded = fma(x, 1 / _LN2_HIGH, _ROUNDER)
+                k = rounded - _ROUNDER
+                reduced[j] = fma(-k, _LN2_LOW, fma(-k, _LN2_HIGH, x))
+                power = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
+                powers[j] = -1.0 if doubt else (0.0 if negligible else power)
+                count += doubt
+            for j in range(len(source)):
+                r = reduced[j]
+                even, odd, square = _TAYLOR[12], _TAYLOR[13], r * r
+                for n in range(10, 0, -2):
+                    even, odd = fma(even, square, _TAYLOR[n]), fma(odd, square, _TAYLOR[n + 1])
+                target[j] = (1.0 + fma(square, fma(odd, r, even), r)) * powers[j]
         unsure[i] = count
 
 
