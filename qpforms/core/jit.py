@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import ir
+from numba.extending import intrinsic
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -23,3 +25,19 @@ def jit_reordered(function: Callable[..., Any]) -> Callable[..., Any]:
 def jit_finite(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `jit_reordered`, for loops that meet no NaN, so that maxima vectorise too."""
     return jit(function, fastmath={"nnan", "nsz", "reassoc", "contract"})
+
+
+def _instruction(name: str) -> Any:
+    def typed(_context: Any, a: Any, b: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type, [args[0].type] * 2)
+            function = builder.module.declare_intrinsic(name, [args[0].type], kind)
+            return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+        return numba.float64(numba.float64, numba.float64), emit
+
+    return intrinsic(typed)
+
+
+# For compiled loops that meet no NaN. Unlike the built-in max and min, these vectorise.
+larger, smaller = _instruction("llvm.maxnum"), _instruction("llvm.minnum")

@@ -9,13 +9,15 @@ without an offset, where pairing with it moves one multiplier alone, and fixed o
 from dataclasses import dataclass
 
 import numpy as np
+from numba.extending import register_jitable
 from scipy.linalg import blas, lapack
 
 from qpforms.core.arrays import Array, Index
-from qpforms.core.jit import jit_finite
+from qpforms.core.jit import jit_finite, larger, smaller
 from qpforms.solvers.clock import Clock
 
 BLOCKED = 1e300
+MAX_SIZE = 2**13  # of a block
 # Work for the compiled loop between looks at the clock and at Ctrl-C: about 30 ms.
 CHUNK = 20_000_000
 
@@ -31,7 +33,7 @@ class Block:
     def steps(self, count: int, tol: float, pair: Index | None = None) -> float:
         """Take up to `count` steps, noting the last `pair`. Return the violation that is left."""
         pair = np.empty(2, dtype=np.intp) if pair is None else pair
-        work = np.empty((4, len(self.v)))
+        work = np.empty((3, len(self.v)))
         return _steps(self.Q, self.G, self.v, self.low, self.high, tol, count, work, pair)
 
     def solve(self, tol: float, clock: Clock) -> None:
@@ -108,6 +110,17 @@ def _cholesky(Q: Array) -> Array:
         ridge *= 100
 
 
+@register_jitable
+def _tag(value: float, index: int) -> float:
+    """The value with an index in its last bits, so that a vectorised maximum also says where."""
+    return np.int64(np.float64(value).view(np.int64) & -MAX_SIZE | index).view(np.float64)
+
+
+@register_jitable
+def _untag(value: float) -> int:
+    return np.float64(value).view(np.int64) & (MAX_SIZE - 1)
+
+
 @jit_finite
 def _steps(
     Q: Array,
@@ -122,35 +135,36 @@ def _steps(
 ) -> float:
     m = len(v)
     # Adding these to G hides the variables that cannot rise, or fall, without a branch.
-    no_rise, no_fall, diagonal, gain = work[0], work[1], work[2], work[3]
+    no_rise, no_fall, diagonal = work[0], work[1], work[2]
     for k in range(m):
         no_rise[k] = 0.0 if v[k] < high[k] else -BLOCKED
         no_fall[k] = 0.0 if v[k] > low[k] else BLOCKED
         diagonal[k] = Q[k, k] * (1 + 1e-15) + 1e-100
-    i, j, step = 0, 0, 0.0
-    for taken in range(count + 1):
+    i, j, step, level = 0, 0, 0.0, G[0]
+    for taken in range(-1, count + 1):  # the first round only finds the level
         row_i, row_j, top, bottom = Q[i], Q[j], -BLOCKED, BLOCKED
         for k in range(m):
-            g = G[k] - step * (row_i[k] - row_j[k])
-            G[k], gain[k] = g, g + no_rise[k]
-            top, bottom = max(top, g + no_rise[k]), min(bottom, g + no_fall[k])
+            G[k] = g = G[k] - step * (row_i[k] - row_j[k])
+            top, bottom = (
+                larger(top, _tag(g - level + no_rise[k], k)),
+                smaller(bottom, g + no_fall[k]),
+            )
+        i, level = _untag(top), bottom if bottom < BLOCKED / 2 else level
+        top = G[i] + no_rise[i]
+        if taken < 0:
+            continue
         if top - bottom <= tol or taken == count:
             return top - bottom
-        i = 0
-        while gain[i] != top and i < m - 1:
-            i += 1
 
         # The partner is the one that gains most, by the exact quadratic (Fan, Chen and Lin, 2005).
         row_i, own, best = Q[i], diagonal[i], 0.0
         for k in range(m):
-            slope = max(top - (G[k] + no_fall[k]), 0.0)
-            gain[k] = slope * slope / max(own + diagonal[k] - 2 * row_i[k], 1e-16 * own)
-            best = max(best, gain[k])
-        if best == 0:
+            slope = larger(top - (G[k] + no_fall[k]), 0.0)
+            gain = slope * slope / larger(own + diagonal[k] - 2 * row_i[k], 1e-16 * own)
+            best = larger(best, _tag(gain + 1e-300, k))
+        j = _untag(best)
+        if top <= G[j] + no_fall[j]:
             return 0.0
-        j = 0
-        while gain[j] != best and j < m - 1:
-            j += 1
 
         curvature = max(own + diagonal[j] - 2 * row_i[j], 1e-16 * own)
         room_i, room_j = high[i] - v[i], v[j] - low[j]
