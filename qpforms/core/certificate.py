@@ -10,7 +10,7 @@ import numpy as np
 from qpforms.core import offsets, precise
 from qpforms.core.arrays import EPS, Array, Index, Mask, length, where
 from qpforms.core.form import Form, Point
-from qpforms.core.jit import jit, jit_finite
+from qpforms.core.jit import jit, jit_finite, larger
 from qpforms.core.rows import SCORE_ACCURACY
 
 Sums = tuple[float, ...]  # all that a bound needs of the rows; see `_sums`
@@ -207,11 +207,11 @@ def _sums(r: Array, errors: Array, caps: Array, gamma: Array) -> tuple[float, ..
     first = errors[0]
     for i in range(len(r)):
         error = errors[i] if len(errors) > 1 else first
-        high, low = max(r[i] + error, 0.0), max(error - r[i], 0.0)
-        cap = min(caps[i], 1e300)
-        worst, largest = max(worst, high), max(largest, max(high, low))
+        high, low = larger(r[i] + error, 0.0), larger(error - r[i], 0.0)
+        cap = caps[i] if caps[i] < 1e300 else 1e300
+        worst, largest = larger(worst, high), larger(largest, larger(high, low))
         total += gamma[0, i]
-        inside += (max(cap - gamma[0, i], 0.0) + abs(gamma[1, i])) * high
+        inside += (larger(cap - gamma[0, i], 0.0) + abs(gamma[1, i])) * high
         outside += gamma[0, i] * low
         hinge += cap * high
     return worst, largest, total, inside, outside, hinge

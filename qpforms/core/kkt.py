@@ -7,7 +7,7 @@ import numpy as np
 
 from qpforms.core.arrays import Array, ratio
 from qpforms.core.form import Form
-from qpforms.core.jit import jit_finite
+from qpforms.core.jit import jit_finite, larger
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ def _sums(
     for i in range(len(r)):
         total += abs(alpha[i])
         products += abs(alpha[i] * (xi[i] - r[i])) + abs(beta[i] * xi[i])
-        primal = max(primal, max(r[i] - xi[i], -xi[i]))
-        alpha_sign = max(alpha_sign, -alpha[i])
+        primal = larger(primal, larger(r[i] - xi[i], -xi[i]))
+        alpha_sign = larger(alpha_sign, -alpha[i])
         if kappa:
             cap = kappa * caps[i]
-            box = max(box, abs(cap - alpha[i] - beta[i]) / cap)
-            beta_sign = max(beta_sign, -beta[i] / cap)
+            box = larger(box, abs(cap - alpha[i] - beta[i]) / cap)
+            beta_sign = larger(beta_sign, -beta[i] / cap)
     return total, products, box, primal + 0.0, alpha_sign, beta_sign

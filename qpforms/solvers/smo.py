@@ -41,7 +41,7 @@ class Block:
         m, best, stalls = len(self.v), np.inf, 0
         while stalls < 12 and clock.tick("SMO"):
             free = int(np.count_nonzero((self.v > self.low) & (self.v < self.high)))
-            count = 2 * m + free**3 // (200 * m)  # about the cost of the Newton step
+            count = 4 * m + free**3 // (60 * m)  # about the cost of the Newton step
             violation = np.inf
             for _ in range(1 + count * m // CHUNK):
                 if violation > tol and not clock.expired:
