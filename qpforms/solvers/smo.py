@@ -7,6 +7,7 @@ without an offset, where pairing with it moves one multiplier alone, and fixed o
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -117,7 +118,7 @@ def _tag(value: float, index: int) -> float:
 
 
 @register_jitable
-def _untag(value: float) -> int:
+def _untag(value: float) -> Any:
     return np.float64(value).view(np.int64) & (MAX_SIZE - 1)
 
 
