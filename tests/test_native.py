@@ -60,7 +60,8 @@ def assert_optimal_by_hand(name, X, y, solution, C, nu):
     r, size = (not is_nu) - Z @ w - a * t, np.abs(Z) @ np.abs(w) + abs(t) + (not is_nu)
 
     assert (alpha >= 0).all() and (alpha <= cap * (1 + 1e-15)).all()
-    assert (np.abs(alpha @ Z - w) <= 1e-10 * (alpha @ np.abs(Z))).all()
+    rounding = np.spacing(np.linalg.norm(w))  # an entry of w below this may be reported as 0
+    assert (np.abs(alpha @ Z - w) <= 1e-10 * (alpha @ np.abs(Z)) + rounding).all()
     if solution.offset_interval:
         assert abs(alpha @ a - is_nu) <= 1e-12 * alpha.sum()
     assert (alpha[r > 1e-9 * size] >= cap * (1 - 1e-12)).all()
@@ -136,3 +137,19 @@ def test_a_warm_start_gives_the_cold_answer(name, shape):
         warm, cold = qp.solve(problem), qp.solve(build(name, X, y, value, value))
         assert warm.status == "optimal"
         assert np.linalg.norm(warm.w - cold.w) <= warm.w_error + cold.w_error
+
+
+def test_one_document_with_both_labels_is_infeasible():
+    X, y = documents(6, 9000, 9000, 0.002)
+    solution = qp.solve(qp.hard_margin(X[[*range(9000), 7]], np.append(y, -y[7])))
+    assert solution.status == "infeasible"
+    assert solution.infeasibility[[7, 9000]].tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("name", ["soft_margin", "paired"])
+def test_ill_conditioned_sparse_data_is_still_certified(name):
+    X, y = documents(7, 300, 600, 0.005)
+    X = scipy.sparse.csr_array(X * 10.0 ** np.resize(np.arange(-6, 7), 600))
+    solution = qp.solve(build(name, X, y))
+    assert solution.status == "optimal"
+    assert_optimal_by_hand(name, X, y, solution, 1.0, 1.0)

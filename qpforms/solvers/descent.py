@@ -18,6 +18,7 @@ SWEEPS = 6  # between looks at all rows
 CHUNK = 200_000_000
 # Rounds in which neither the violation nor the objective may improve before giving up.
 MAX_STALLS = 30
+ROUND_COST = 200_000  # of the NumPy calls in one round, in entries
 
 
 class Descent:
@@ -56,7 +57,7 @@ class Descent:
                 self._settle(free, 3e-2 if changed else 1e-5, floor)
 
             r = form.q - self.matrix @ self.w - form.a * self.t
-            self.work += self.matrix.nnz
+            self.work += self.matrix.nnz + ROUND_COST
             pressure = np.maximum(
                 np.where(alpha < self.caps, r, -np.inf), np.where(alpha > 0, -r, -np.inf)
             )

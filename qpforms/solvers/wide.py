@@ -5,32 +5,37 @@ from dataclasses import replace
 import numpy as np
 
 from qpforms.core import offsets, precise
-from qpforms.core.arrays import EPS, Array, join
-from qpforms.core.certificate import Dual, Proof, Restriction, prove, repair
+from qpforms.core.arrays import EPS, Array, join, where
+from qpforms.core.certificate import Dual, Overlap, Proof, Restriction, prove, repair
 from qpforms.core.form import Form, Point
 from qpforms.core.kernels.space import KernelRows
 from qpforms.solvers import active_set, decomposition
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.decomposition import DualState
-from qpforms.solvers.descent import Descent
+from qpforms.solvers.descent import ROUND_COST, Descent
 
 # Sparse data with more columns than this is wide, however many rows it has.
 MANY_COLUMNS = 500
 # The largest side of a dense system that is worth factorising when iteration falls short.
 MAX_SIDE = 6000
+MAX_PASSES = 100_000  # over sparse data
 
 
 def applies(form: Form) -> bool:
     return form.rows.d > MANY_COLUMNS if form.rows.is_sparse else form.rows.d > max(form.n, 100)
 
 
-def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | None:
+def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap | None:
     """The proof, or None if the data is ill-conditioned and small enough for Newton's method."""
+    if form.q and not form.has_slack and (overlap := _contradiction(form, clock)) is not None:
+        return overlap
     capped, side = form.capped(), min(form.n, form.rows.d)
     gamma = decomposition.start(capped) if warm is None else repair(capped, warm.gamma[0])
     if form.rows.is_sparse:
         descent = Descent(capped, gamma)
-        descent.solve(2.0 * side**3 if side <= MAX_SIDE else np.inf, clock)
+        # Give up once Newton's method would have been as quick.
+        effort = MAX_PASSES * (descent.matrix.nnz + ROUND_COST)
+        descent.solve(min(effort / 10, side**3 / 2 + 3e7) if side <= MAX_SIDE else effort, clock)
         gamma = descent.gamma
     else:
         gamma = _through_gram(capped, gamma, clock)
@@ -48,6 +53,18 @@ def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | None:
     if exact_cost > 5e10:
         return proof
     return active_set.finish(Restriction(form, np.arange(form.n), dual.gamma), proof.point, clock)
+
+
+def _contradiction(form: Form, clock: Clock) -> Overlap | None:
+    """A row with both labels, which is how wide data usually fails to be separable."""
+    keys = form.rows.scores(np.cos(np.arange(form.rows.d) ** 1.5 + 1))
+    twins = where(np.isin(keys, np.intersect1d(keys[form.a > 0], keys[form.a < 0])[:1]))
+    if not len(twins):
+        return None
+    from qpforms.solvers import farkas  # slow to import, and seldom needed
+
+    weights = farkas.overlap(form.take(twins), clock)
+    return None if weights is None else Overlap(precise.scatter(weights, twins, form.n)[0])
 
 
 def _primal(form: Form, dual: Dual) -> Array:
