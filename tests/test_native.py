@@ -41,6 +41,7 @@ SHAPES = {
     "centred": lambda: change(*TALL, lambda X: X - X.mean(axis=0)),
     "shifted": lambda: change(*TALL, lambda X: X + 1e6),
     "mixed units": lambda: change(*TALL, lambda X: X * [1, 1e-6, 1e3, 1e6]),
+    "many columns": lambda: blobs(8, n=900, d=260, separable=True),
     "wide": lambda: blobs(1, n=80, d=900),
     "wide, shifted": lambda: change(*blobs(1, n=80, d=900), lambda X: X + 1e5),
     "sparse, tall": lambda: documents(2, 4000, 60, 0.1),

@@ -48,6 +48,7 @@ def _noise(proof: Proof, x: Array) -> Mask:
     if form.q == 0 and form.rows.norm(x[:-1]) <= proof.error <= 1e-6 * form.rows.extent.radius:
         return np.full(len(x), True)
     unfelt = w * form.rows.extent.magnitude <= 1e-20 * (form.q or abs(x[-1]))
+    unfelt &= (w <= EPS / 4 * w.max()) | (w.max() <= proof.error)
     return np.append(unfelt & (w <= proof.error), abs(x[-1]) <= 4 * EPS * form.q)
 
 

@@ -15,6 +15,9 @@ from qpforms.solvers import active_set, interior, smoothing, wide
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.smoothing import nearest, origin
 
+# Rows in a trial solve.
+PROBE = 250
+
 
 def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overlap:
     mass = -form.fixed[0, -1]
@@ -29,6 +32,8 @@ def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overla
         return proof
 
     width = working_width(form.rows.d)
+    if (working := _few_supports(form, width, clock)) is not None:
+        return _solve_rows(form, origin(form), np.zeros(form.n), working, None, clock)
     if form.n <= 3 * width:
         return _solve_rows(form, origin(form), np.zeros(form.n), np.arange(form.n), None, clock)
     if not form.has_slack or (form.q == 0 and mass <= 2 * form.caps.max()):
@@ -46,6 +51,15 @@ def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overla
 def working_width(d: int) -> int:
     """How many rows may still be undecided when the interior-point method takes over."""
     return 150 + 4 * d
+
+
+def _few_supports(form: Form, width: int, clock: Clock) -> Index | None:
+    """Rows to grow a working set from, if d is large and few of them have a multiplier."""
+    if form.fixed.any() or not (form.rows.d > PROBE and 3 * PROBE < form.n <= 10 * width):
+        return None
+    probe = np.unique(smoothing.representatives(form, PROBE)[0])
+    gamma = interior.solve(form.take(probe).capped(), origin(form), 1e-4, clock).gamma
+    return probe if np.count_nonzero(gamma) < len(probe) / 4 else None
 
 
 def _largest_score(form: Form) -> float:
