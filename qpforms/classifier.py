@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qpforms import sources
 from qpforms.core import inputs
 from qpforms.core.arrays import EPS, Array
 from qpforms.core.data import Data
@@ -39,15 +40,22 @@ class Classifier(ABC):
         return _Linear(w.copy(), *common)
 
     def decision_function(self, X: Any) -> Array:
+        if sources.is_blocked(X):
+            source = sources.open_source(X)
+            self._check(source.d, source.columns)
+            return sources.map_rows(source, self.scores)
         rows, columns = inputs.read_rows(X, copy=False)
-        if rows.d != self.width:
-            raise InputError(f"X has {rows.d} columns, but the program had {self.width}.")
-        if columns and self.columns and columns != self.columns:
-            raise InputError(f"X has the columns {columns}, but the program had {self.columns}.")
+        self._check(rows.d, columns)
         return self.scores(rows)
 
     def predict(self, X: Any) -> NDArray:
-        return self.classes[(self.decision_function(X) >= 0).astype(np.intp)]
+        return sources.choose(self.classes, self.decision_function(X) >= 0)
+
+    def _check(self, width: int, columns: inputs.Names) -> None:
+        if width != self.width:
+            raise InputError(f"X has {width} columns, but the program had {self.width}.")
+        if columns and self.columns and columns != self.columns:
+            raise InputError(f"X has the columns {columns}, but the program had {self.columns}.")
 
     @abstractmethod
     def scores(self, rows: MatrixRows) -> Array:

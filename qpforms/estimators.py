@@ -12,7 +12,10 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qpforms import engine
+from qpforms import engine, sources
+from qpforms.blocks import outcome as in_blocks
+from qpforms.blocks.dataset import Dataset
+from qpforms.blocks.solution import BlockSolution
 from qpforms.core import inputs
 from qpforms.core.arrays import Array, Index, Matrix
 from qpforms.core.data import Data
@@ -55,17 +58,20 @@ class _SVM(BaseEstimator):
         check_is_fitted(self)
         if self._support_vectors is None:
             raise AttributeError(
-                f"A linear model keeps support_vectors_ up to {MAX_KEPT_ENTRIES:,} entries only; "
-                "use X[model.support_]."
+                f"A linear model keeps support_vectors_ up to {MAX_KEPT_ENTRIES:,} entries only, "
+                "and none from blocks of rows; use X[model.support_]."
             )
         return self._support_vectors
 
     def decision_function(self, X: Any) -> Array:
         """The score of each row, in scikit-learn's scaling. Within rounding of 0 it is 0."""
         check_is_fitted(self)
+        classifier = self.solution_.classifier
+        assert classifier is not None
+        if sources.is_blocked(X):
+            return self._scale * sources.map_rows(self._source(X, reset=False), classifier.scores)
         rows, _ = inputs.read_rows(self._table(X, reset=False), copy=False)
-        assert self.solution_.classifier is not None
-        return self._scale * self.solution_.classifier.scores(rows)
+        return self._scale * classifier.scores(rows)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "solution_")
@@ -79,7 +85,7 @@ class _SVM(BaseEstimator):
     def _start(self) -> Solution | None:
         """Forget the last fit, so that a failed one cannot leave it in place."""
         previous = vars(self).pop("solution_", None)
-        return previous if self.warm_start else None
+        return previous if self.warm_start and not isinstance(previous, BlockSolution) else None
 
     def _table(self, X: Any, y: Any = "no_validation", *, reset: bool) -> Any:
         """X as a table whose names and width are checked. The core checks its entries."""
@@ -90,22 +96,55 @@ class _SVM(BaseEstimator):
             raise InputError(str(error)) from None
         return table
 
+    def _fits_in_blocks(self, X: Any) -> bool:
+        if not sources.is_blocked(X):
+            return False
+        is_linear = self.kernel is None or (
+            isinstance(self.kernel, str) and self.kernel == "linear"
+        )
+        if inputs.is_dask(X) and not is_linear:
+            raise InputError(
+                f"kernel={self.kernel!r} needs all rows in memory, but X is a Dask collection. Use "
+                "kernel='linear', on explicit features if need be, or pass X.compute()."
+            )
+        return is_linear
+
+    def _source(self, X: Any, y: Any = None, weights: Any = None, *, reset: bool) -> sources.Source:
+        source = sources.open_source(X, y, weights, "sample_weight")
+        head = source.head
+        if head.ndim != 2:
+            raise InputError(
+                "X must be a table of rows and columns; use X[:, None] for one column."
+            )
+        try:
+            validate_data(self, head, reset=reset, skip_check_array=True)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        return source
+
+    def _settings(self) -> engine.Settings:
+        return engine.Settings(tol=self.tol, time_limit=self.time_limit)
+
+    def _solve_blocks(self, dataset: Dataset, program: Program, value: float) -> Solution:
+        settings = self._settings()
+        return in_blocks.run(dataset, program, value, settings).solution(settings.tol)
+
     def _kernel(self, data: Data) -> Any:
         return find_kernel(data, self.kernel, self.gamma, self.degree, self.coef0)
 
     def _solve(self, task: Task, kernel: Any, warm: Solution | None) -> Solution:
-        settings = engine.Settings(tol=self.tol, time_limit=self.time_limit)
+        settings = self._settings()
         cache_bytes = inputs.read_positive(self.cache_size, "cache_size") * 2**20
         data = with_kernel(task.data, kernel, Budget(cache_bytes, accuracy=settings.tol / 5))
         outcome = engine.run(replace(task, data=data), settings, warm)
         return replace(outcome.solution(settings.tol), data=None)
 
-    def _keep(self, solution: Solution, data: Data, support: Index, scale: float) -> None:
+    def _keep(self, solution: Solution, data: Data | None, support: Index, scale: float) -> None:
         self.support_, self.n_iter_, self._scale = support, solution.iterations, scale
         self._support_vectors = None
         if self.kernel in _PRECOMPUTED:
             self._support_vectors = np.empty((0, 0))
-        elif solution.w is None or len(support) * data.points.d <= MAX_KEPT_ENTRIES:
+        elif data and (solution.w is None or len(support) * data.points.d <= MAX_KEPT_ENTRIES):
             self._support_vectors = data.points.X[support]
         self.solution_ = solution
 
@@ -148,32 +187,55 @@ class SoftMarginSVM(ClassifierMixin, _SVM):
         C = np.inf if inputs.read_scalar(self.C, "C") == np.inf else inputs.read_cost(self.C)
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
-        data = _read_two_classes(self._table(X, y, reset=True), y, sample_weight)
-        assert data.signs is not None and data.classes is not None
-        signs, self.classes_, kernel = data.signs, data.classes, self._kernel(data)
-        self.class_weight_ = _class_weights(self.class_weight, data.classes, signs, data.weights)
+        program = two_class_program(C, offset=self.fit_intercept)
+        if self._fits_in_blocks(X):
+            solution = self._fit_blocks(X, y, sample_weight, program, C)
+        else:
+            solution = self._fit_table(X, y, sample_weight, program, C, warm)
+        self.intercept_ = np.array([solution.b or 0.0])
+        warn_unless_certified(solution)
+        return self
+
+    def _fit_table(
+        self, X: Any, y: Any, weights: Any, program: Program, C: float, warm: Solution | None
+    ) -> Solution:
+        data = _read_two_classes(self._table(X, y, reset=True), y, weights)
+        signs, kernel = self._weigh_classes(data), self._kernel(data)
         if self.class_weight is not None:
             data = replace(data, weights=data.weights * self.class_weight_[(signs > 0) * 1])
 
-        task = Task(two_class_program(C, offset=self.fit_intercept), data, C)
-        solution = self._solve(task, kernel, warm)
-        if solution.infeasibility is not None:
-            raise NotSeparable("C=inf needs separable classes, and these are not. Use a finite C.")
+        solution = _separable(self._solve(Task(program, data, C), kernel, warm))
         assert solution.support is not None
         positive = signs[solution.support] > 0
         by_class = solution.support[~positive], solution.support[positive]
         support = np.concatenate(by_class)
         self.n_support_ = np.array([len(rows) for rows in by_class])
         self.dual_coef_ = (signs[support] * solution.alpha[support])[None]
-        self.intercept_ = np.array([solution.b or 0.0])
         self._keep(solution, data, support, 1.0)
-        warn_unless_certified(solution)
-        return self
+        return solution
+
+    def _fit_blocks(self, X: Any, y: Any, weights: Any, program: Program, C: float) -> Solution:
+        dataset = Dataset.read(self._source(X, y, weights, reset=True), labelled=True)
+        self._weigh_classes(dataset.sample)
+        if self.class_weight is not None:
+            dataset = dataset.weighted(self.class_weight_)
+        solution = _separable(self._solve_blocks(dataset, program, C))
+        assert isinstance(solution, BlockSolution)
+        self.n_support_, self.dual_coef_ = solution.class_support, solution.per_row["signed"][None]
+        self._keep(solution, None, solution.per_row["by_class"], 1.0)
+        return solution
+
+    def _weigh_classes(self, data: Data) -> Array:
+        """Note the classes and their weights, and return the rows' signs."""
+        assert data.signs is not None and data.classes is not None
+        signs, self.classes_ = data.signs, data.classes
+        self.class_weight_ = _class_weights(self.class_weight, data.classes, signs, data.weights)
+        return signs
 
     def predict(self, X: Any) -> NDArray:
         """The class of each row. A score of exactly 0 gives the first, as in scikit-learn."""
         positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(np.intp)]
+        return sources.choose(self.classes_, positive)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -215,9 +277,16 @@ class OneClassSVM(OutlierMixin, _SVM):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve the program, ignoring y. A weight of k is the row repeated k times."""
         warm, nu = self._start(), inputs.read_nu(self.nu)
-        X = self._table(X, reset=True)
-        data = Data.read(X, None, _read_weights(sample_weight, X), labelled=False, copy=False)
-        solution = self._solve(Task(TABLE["one_class_nu"], data, nu), self._kernel(data), warm)
+        program = TABLE["one_class_nu"]
+        if self._fits_in_blocks(X):
+            dataset = Dataset.read(self._source(X, None, sample_weight, reset=True), labelled=False)
+            solution = self._solve_blocks(dataset, program, nu)
+            data, total = None, dataset.total[0]
+        else:
+            X = self._table(X, reset=True)
+            data = Data.read(X, None, _read_weights(sample_weight, X), labelled=False, copy=False)
+            solution = self._solve(Task(program, data, nu), self._kernel(data), warm)
+            total = data.weights.sum()
         if solution.degenerate:
             raise InputError(
                 f"The one-class SVM is degenerate on this X at nu={nu:g}: w = 0, so no classifier "
@@ -225,9 +294,12 @@ class OneClassSVM(OutlierMixin, _SVM):
                 "kernel='rbf', or raw or MinMaxScaler data, or a nu above qpforms.nu_threshold(X)."
             )
         assert solution.support is not None
-        support, scale = solution.support.copy(), nu * float(data.weights.sum()) or 1.0
-        self.n_support_ = np.array([len(support)])
-        self.dual_coef_ = scale * solution.alpha[support][None]
+        support, scale = solution.support, nu * float(total) or 1.0
+        if isinstance(solution, BlockSolution):
+            alpha = solution.per_row["signed"]
+        else:
+            support, alpha = support.copy(), solution.alpha[support]
+        self.n_support_, self.dual_coef_ = np.array([len(support)]), scale * alpha[None]
         self.offset_ = np.array([scale * solution.rho])
         self.intercept_ = -self.offset_
         self._keep(solution, data, support, scale)
@@ -249,6 +321,12 @@ def two_class_program(C: float, *, offset: bool) -> Program:
     if offset:
         return program
     return replace(program, name=f"{program.name}_no_offset", equations=("2",), offset=None)
+
+
+def _separable(solution: Solution) -> Solution:
+    if solution.infeasibility is not None:
+        raise NotSeparable("C=inf needs separable classes, and these are not. Use a finite C.")
+    return solution
 
 
 def _is_table(X: Any) -> bool:

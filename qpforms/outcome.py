@@ -179,7 +179,7 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
         "offset_interval": offset_interval,
         "degenerate": is_degenerate(task, best),
         "classifier": classifier,
-        "scores": row_scores(task, classifier, proof),
+        "scores": row_scores(task, classifier, x, proof.r),
         **row_sets(task, alpha, inside, outside),
         **_named(task, x, xi, alpha, beta),
     }
@@ -202,15 +202,15 @@ def by_name(task: Task, x: Array, xi: Any, alphas: Sequence[Any], beta: Any) -> 
     return {"_primal": primal, "_dual": dual}
 
 
-def row_scores(task: Task, classifier: Classifier, proof: Proof) -> Array:
+def row_scores(task: Task, classifier: Classifier, x: Array, r: Array) -> Array:
     """The decision function on the caller's rows; for a paired program, on x_i and then −x_i."""
     form, program, data = task.form, task.program, task.data
     if program.labelled and isinstance(data.kept, slice):
-        return form.sign * (1 - proof.r)
+        return form.sign * (1 - r)
     if data.kernel is None:
         scores = classifier.scores(data.points)
     else:
-        scores, errors = data.all_rows.accurate_scores(proof.x[0, :-1], classifier.offset)
+        scores, errors = data.all_rows.accurate_scores(x[:-1], classifier.offset)
         scores[np.abs(scores) <= 8 * (errors + EPS * abs(classifier.offset))] = 0.0
     return np.append(scores, 2 * classifier.offset - scores) if program.paired else scores
 

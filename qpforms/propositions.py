@@ -5,20 +5,25 @@ Each side is solved and certified as written, with no knowledge of the other. `s
 rationals, and a check holds with a distance of exactly 0, or fails.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
 
-from qpforms import dispatch
+from qpforms import dispatch, sources
+from qpforms.blocks import outcome as in_blocks
+from qpforms.blocks.dataset import Dataset
 from qpforms.core import inputs, precise
 from qpforms.core.arrays import EPS, Array
 from qpforms.core.certificate import Proof
 from qpforms.core.kernels.functions import RBF
-from qpforms.core.rows import SCORE_ACCURACY, MatrixRows
+from qpforms.core.rows import SCORE_ACCURACY, MatrixRows, Rows
 from qpforms.core.task import TABLE, Data, Task
 from qpforms.engine import Settings
+from qpforms.errors import InputError
 from qpforms.outcome import Outcome, warn_unless_certified
 from qpforms.solution import DEGENERATE, Solution
 from qpforms.verdicts import ACCURACY, NOT_SEPARABLE, UNDEFINED_C, Check, Report, Verdict, decide
@@ -42,7 +47,7 @@ def check_proposition_1(
     A given C replaces the derived one, and is compared at the optimal ρ nearest 1/(νnC).
     """
     values = inputs.read_nu(nu), None if C is None else inputs.read_cost(C)
-    bench = _Bench.of(X, weights, kernel, solver)
+    bench = _Bench.of(X, weights, kernel, solver, exact)
     return bench.prover().proposition_1(nu, C) if exact else _proposition_1(bench, *values)
 
 
@@ -61,7 +66,7 @@ def check_proposition_2(
     >>> check.verdict, check.b, check.cases.tolist()
     ('holds', 0.25, ['II', 'IIIa', 'I'])
     """
-    bench, cost = _Bench.of(X, weights, kernel, solver), inputs.read_cost(C)
+    bench, cost = _Bench.of(X, weights, kernel, solver, exact), inputs.read_cost(C)
     return bench.prover().proposition_2(C) if exact else _proposition_2(bench, cost)
 
 
@@ -76,7 +81,7 @@ def check_proposition_3(
     exact: bool = False,
 ) -> Check:
     """Test that (2) at C and (7) at C/2, or at a given `paired_C`, have one w."""
-    bench, cost = _Bench.of(X, weights, kernel, solver), inputs.read_cost(C)
+    bench, cost = _Bench.of(X, weights, kernel, solver, exact), inputs.read_cost(C)
     half = cost / 2 if paired_C is None else inputs.read_cost(paired_C, "paired_C")
     return bench.prover().proposition_3(C, paired_C) if exact else _proposition_3(bench, cost, half)
 
@@ -92,7 +97,10 @@ def check_propositions(
     exact: bool = False,
 ) -> Report:
     """Test Proposition 1 at ν, and Propositions 2 and 3 at C."""
-    bench, values = _Bench.of(X, weights, kernel, solver), (inputs.read_nu(nu), inputs.read_cost(C))
+    bench, values = (
+        _Bench.of(X, weights, kernel, solver, exact),
+        (inputs.read_nu(nu), inputs.read_cost(C)),
+    )
     if exact:
         return bench.prover().propositions(nu, C)
     nu, C = values
@@ -105,11 +113,11 @@ def check_separable(
     X: Any, *, weights: Any = None, kernel: Any = None, solver: str = "auto", exact: bool = False
 ) -> Check:
     """Test that the one-class SVM without slack is the hard margin on the paired data."""
-    name, bench = "Separable case", _Bench.of(X, weights, kernel, solver)
+    name, bench = "Separable case", _Bench.of(X, weights, kernel, solver, exact)
     if exact:
         return bench.prover().separable()
     one_class = bench.solve("one_class_nu", 0.0)
-    paired = replace(bench, data=bench.data.paired()).solve("hard_margin", np.inf)
+    paired = bench.paired().solve("hard_margin", np.inf)
     solutions = (one_class.solution, paired.solution)
     if paired.solution.infeasibility is not None:
         return Check(name, Verdict.NOT_APPLICABLE, NOT_SEPARABLE, solutions)
@@ -173,8 +181,28 @@ class _Bench:
     settings: Settings
 
     @classmethod
-    def of(cls, X: Any, weights: Any, kernel: Any, solver: str) -> "_Bench":
-        return cls(Data.read(X, None, weights, labelled=False, kernel=kernel), Settings(solver))
+    def of(cls, X: Any, weights: Any, kernel: Any, solver: str, exact: bool = False) -> "_Bench":
+        settings = Settings(solver)
+        is_plain = kernel is None and not exact and settings.solver in ("auto", "native")
+        if is_plain and sources.is_blocked(X):
+            dataset = Dataset.read(sources.open_source(X, None, weights), labelled=False)
+            return _BlockBench(dataset.sample, settings, dataset)
+        if inputs.is_dask(X):
+            raise InputError(
+                "X is a Dask collection, but a kernel, a named solver and exact=True need all rows "
+                "in memory. Leave those out, or pass X.compute()."
+            )
+        return cls(Data.read(X, None, weights, labelled=False, kernel=kernel), settings)
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.data.weights.sum())
+
+    def paired(self) -> "_Bench":
+        return replace(self, data=self.data.paired())
+
+    def cases(self, job: Callable[[Rows], Any]) -> Any:
+        return job(self.data.all_rows)
 
     def prover(self) -> "Prover":
         from qpforms.exact.checks import Prover  # only exact checks pay for loading FLINT
@@ -183,6 +211,27 @@ class _Bench:
 
     def solve(self, program: str, value: float) -> _Side:
         outcome = dispatch.run(Task(TABLE[program], self.data, value), self.settings)
+        return _Side(outcome, outcome.solution(self.settings.tol))
+
+
+@dataclass(frozen=True, eq=False)
+class _BlockBench(_Bench):
+    """Rows in blocks. `data` is a sample of them, with the extent of all."""
+
+    dataset: Dataset
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.dataset.total[0])
+
+    def paired(self) -> _Bench:
+        return replace(self, dataset=self.dataset.paired())
+
+    def cases(self, job: Callable[[Rows], Any]) -> Any:
+        return sources.map_rows(self.dataset.source, job, "<U4")
+
+    def solve(self, program: str, value: float) -> _Side:
+        outcome = in_blocks.run(self.dataset, TABLE[program], value, self.settings)
         return _Side(outcome, outcome.solution(self.settings.tol))
 
 
@@ -196,7 +245,7 @@ def _proposition_1(bench: _Bench, nu: float, C: float | None) -> Check:
     if first.solution.degenerate:
         reason = f"At ν = {nu:g} ≤ ν₀, (1) has {DEGENERATE}."
         return Check(name, Verdict.NOT_APPLICABLE, reason, (first.solution,))
-    mass = nu * float(bench.data.weights.sum())
+    mass = nu * bench.total_weight
     if (found := _optimal_rho(first, None if C is None else 1 / (mass * C))) is None:
         return Check(name, Verdict.INCONCLUSIVE, _UNPROVEN_RHO, (first.solution,))
     rho, rho_error = found
@@ -254,13 +303,13 @@ def _proposition_2(bench: _Bench, C: float) -> Check:
         tried = f"(w, b = {b:.6g}) and (w, 0) both solve (4)"
         tried = tried if b else "A row lies on the margin, so only b = 0 was tested"
         check = replace(check, reason=f"{tried}; {check.reason}")
-    cases = _proof_cases(bench.data.all_rows.scores(w), b, 2 * margin + 2 * witness.uncertainty)
+    cases = bench.cases(partial(_proof_cases, w, b, 2 * margin + 2 * witness.uncertainty))
     return replace(check, b=b, cases=cases)
 
 
-def _proof_cases(scores: Array, b: float, tolerance: float) -> Any:
+def _proof_cases(w: Array, b: float, tolerance: float, rows: Rows) -> Any:
     """Which of (5) and (6) are tight for each row, as the proof numbers them for b ≥ 0."""
-    tolerance += 4 * EPS
+    scores, tolerance = rows.scores(w), tolerance + 4 * EPS
     conditions = [
         scores <= 1 - b + tolerance,
         scores < 1 + b - tolerance,

@@ -128,18 +128,16 @@ class Solution:
 
     def to_frame(self) -> "pandas.DataFrame":
         """One line for each row: its score, ξ, α, β and KKT case."""
-        import pandas
-
         self._require_classifier()
         assert self.scores is not None
-        case = np.zeros(len(self.scores), dtype=np.int8)
-        case[self.on_margin], case[self.violators] = 1, 2
-        if self.data is not None:
-            case[np.resize(self.data.weights, len(case)) == 0] = 3
-        cases = pandas.Categorical.from_codes(case, pandas.Index(CASES))
-        columns = {"score": self.scores, "xi": self.xi, "alpha": self.alpha, "beta": self.beta}
-        present = {name: values for name, values in columns.items() if values is not None}
-        return pandas.DataFrame(present | {"case": cases}).rename_axis("row")
+        weights = None if self.data is None else self.data.weights
+        case = row_cases(len(self.scores), self.on_margin, self.violators, weights)
+        return row_frame(case, self._row_columns())
+
+    @property
+    def lists_rows(self) -> bool:
+        """Whether per-row results are cheap enough to read that a display may show some."""
+        return True
 
     @property
     def title(self) -> str:
@@ -153,8 +151,11 @@ class Solution:
         """The lines of the printed table."""
         lines = [("status", f"{self.status} ({self.solver}, {self.seconds:.2g} s)")]
         if self.infeasibility is not None:
-            rows = text.indices(np.flatnonzero(self.infeasibility))
-            return [*lines, ("proof", f"the class hulls meet, in a point made of rows {rows}")]
+            proof = "the class hulls meet"
+            if self.lists_rows:
+                rows = text.indices(np.flatnonzero(self.infeasibility))
+                proof += f", in a point made of rows {rows}"
+            return [*lines, ("proof", proof)]
         lines.append(("objective", f"{self.objective:.10g}"))
         if self.gap is not None:
             lines += [("gap", f"{self.gap:.1e}"), ("w_error", f"{self.w_error:.1e}")]
@@ -169,7 +170,8 @@ class Solution:
         lines.append(("kkt", ", ".join(f"{k} {v:.0e}" for k, v in vars(self.kkt).items())))
         for name in ("support", "on_margin", "violators"):
             if (rows := getattr(self, name)) is not None:
-                lines.append((name, f"{len(rows):,}: {text.indices(rows)}" if len(rows) else "0"))
+                listed = f": {text.indices(rows)}" if len(rows) and self.lists_rows else ""
+                lines.append((name, f"{len(rows):,}{listed}"))
         return [*lines, ("degenerate", DEGENERATE)] if self.degenerate else lines
 
     def __repr__(self) -> str:
@@ -177,6 +179,10 @@ class Solution:
 
     def _repr_html_(self) -> str:
         return cards.solution(self)
+
+    def _row_columns(self) -> dict[str, Any]:
+        columns = {"score": self.scores, "xi": self.xi, "alpha": self.alpha, "beta": self.beta}
+        return {name: values for name, values in columns.items() if values is not None}
 
     def _require_separable(self) -> None:
         if self.infeasibility is not None:
@@ -191,6 +197,23 @@ class Solution:
             cause = "the solver returned no point" if self.program else "it is not a named program"
             raise NoClassifier(f"This solution has no classifier: {cause}.")
         return self.classifier
+
+
+def row_cases(n: int, on_margin: Any, violators: Any, weights: Array | None) -> NDArray:
+    """Each row's place in CASES."""
+    case = np.zeros(n, dtype=np.int8)
+    case[on_margin], case[violators] = 1, 2
+    if weights is not None:
+        case[np.resize(weights, n) == 0] = 3
+    return case
+
+
+def row_frame(case: NDArray, columns: dict[str, Any], first: int = 0) -> "pandas.DataFrame":
+    import pandas
+
+    cases = pandas.Categorical.from_codes(case, pandas.Index(CASES))
+    rows = pandas.RangeIndex(first, first + len(case), name="row")
+    return pandas.DataFrame(columns | {"case": cases}, rows)
 
 
 CASES = ("outside", "on margin", "violator", "zero weight")

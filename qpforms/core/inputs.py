@@ -80,7 +80,7 @@ def read_numbers(
 
 def read_vector(value: Any, name: str, size: int, per: str = "row of X", first: int = 0) -> Array:
     """A finite vector of a given length."""
-    vector = _flat(read_numbers(value, name, first=first), name, size, per)
+    vector = flat(read_numbers(value, name, first=first), name, size, per)
     if len(bad := np.flatnonzero(~np.isfinite(vector))):
         raise InputError(f"{name} has {_spell(vector[bad[0]])}{_at(bad[:1], first)}.")
     return vector
@@ -121,7 +121,7 @@ def read_some_labels(y: Any, n: int, first: int = 0) -> NDArray:
         raise InputError("y is ragged: it must have one label for each row of X.") from None
     if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
         labels = np.asarray(y, dtype=object)  # keep a NaN or a number among text for what it is
-    labels = _flat(labels, "y", n, "row of X")
+    labels = flat(labels, "y", n)
     missing = np.ma.getmaskarray(y).ravel() if np.ma.is_masked(y) else _missing(labels)
     if missing.any():
         row = first + int(missing.argmax())
@@ -213,7 +213,7 @@ def _refuse_unbounded(X: Matrix, names: Names, first: int) -> None:
     raise InputError(f"X has {_spell(value)}{at}{limit}.")
 
 
-def _flat(array: NDArray, name: str, size: int, per: str) -> NDArray:
+def flat(array: NDArray, name: str, size: int, per: str = "row of X") -> NDArray:
     if array.ndim > 1 and array.size not in array.shape:
         raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
     if array.size != size:

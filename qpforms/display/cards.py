@@ -52,7 +52,7 @@ def check(check: "Check") -> str:
     if not np.isnan(check.distance):
         evidence = _plain_zeros(f"distance {check.distance:.1e}, error bound {check.bound:.1e}")
     parts = [_line(check.reason), _table(header, sides, numeric=range(2, len(header)))]
-    if check.cases is not None:
+    if check.cases is not None and check.solutions[0].lists_rows:
         counts = zip(*np.unique(check.cases, return_counts=True), strict=True)
         listed = ", ".join(f"{count:,} in case {case}" for case, count in counts)
         parts.append(_line(f"Rows in the proof: {listed}.", faint=True))
@@ -62,7 +62,7 @@ def check(check: "Check") -> str:
 def _support(solution: "Solution") -> str:
     """The rows that hold the classifier in place: those on the margin, then the worst violators."""
     assert solution.support is not None and solution.classifier is not None
-    if not len(solution.support):
+    if not (len(solution.support) and solution.lists_rows):
         return ""
     frame = solution.to_frame().iloc[solution.support]
     violates = (frame["case"] == "violator").to_numpy()

@@ -1,0 +1,1 @@
+"""The linear solver and its certificate over blocks of rows; see docs/dask.md."""

@@ -1,0 +1,155 @@
+"""A block as an ordinary form, and the small state that gives its multipliers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qpforms.blocks.dataset import Dataset, Reader
+from qpforms.core import precise
+from qpforms.core.arrays import Array, Index, where
+from qpforms.core.data import Data
+from qpforms.core.form import Form
+from qpforms.core.rows import MatrixRows
+from qpforms.core.task import Program, Task, _split
+from qpforms.sources.base import Piece
+
+# A row's id is its block's number times this, plus its place in the block's form.
+ID_STRIDE = 2**36
+
+
+@dataclass(frozen=True, eq=False)
+class PartialTask(Task):
+    """A task on some rows. In (1), its κ and δ/κ come from the weight of all."""
+
+    total: tuple[float, ...] = ()
+
+    @cached_property
+    def form(self) -> Form:
+        form = Task(replace(self.program, parameter="C"), self.data, self.value).form
+        if self.program.parameter != "nu":
+            return form
+        mass = Fraction(self.value) * sum(map(Fraction, self.total)) or Fraction(1)
+        form.fixed[:, -1] = _split(-mass)
+        return replace(form, q=0.0, cost=_split(1 / mass))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    number: int
+    task: Task
+
+    @cached_property
+    def form(self) -> Form:
+        """The block's rows, with a moment that is theirs alone."""
+        return replace(self.task.form, fixed=np.zeros_like(self.task.form.fixed))
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A program on all blocks, small enough to send with every pass."""
+
+    reader: Reader
+    program: Program
+    value: float
+    total: tuple[float, ...]
+
+    @classmethod
+    def of(cls, dataset: Dataset, program: Program, value: float) -> "Statement":
+        return cls(dataset.reader, program, value, tuple(dataset.total))
+
+    def on(self, data: Data) -> Task:
+        return PartialTask(self.program, data, self.value, self.total)
+
+    def block(self, piece: Piece) -> Block:
+        return Block(piece.number, self.on(self.reader.read(piece)))
+
+    def run(self, job: Callable[[Block], Any], piece: Piece) -> Any:
+        block = self.block(piece)
+        return job(block) if block.form.n else None
+
+
+@dataclass(frozen=True, eq=False)
+class Multipliers:
+    """γ on every row. The working rows have their own, and the rest are held.
+
+    A held γ_i is that of the hinge rounded off within ±h at x, or else `level` times its cap.
+    """
+
+    x: Array  # a pair
+    h: float = np.inf
+    level: float | None = None
+    ids: Index = field(default_factory=lambda: np.empty(0, dtype=np.intp))  # in order
+    gamma: Array = field(default_factory=lambda: np.empty((2, 0)))
+
+    def shortfalls(self, form: Form) -> Array:
+        """Those at x. Where γ depends on their digits, any worker gets the same, bit for bit."""
+        r, _ = form.accurate_shortfalls(self.x)
+        if self.level is None and len(near := where(np.abs(r) < 2 * self.h)):
+            (X, _), exact = form.rows.block(near), r[near]
+            precise.redo_shortfalls(X, self.x, form.q, form.sign[near], form.a[near], np.inf, exact)
+            r[near] = exact
+        return r
+
+    def held(self, form: Form, r: Array | None = None) -> Array:
+        if self.level is not None:
+            return form.caps.copy() if self.level else np.zeros(form.n)
+        return smoothed(form, self.shortfalls(form) if r is None else r, self.h)
+
+    def working(self, block: Block) -> tuple[Index, slice]:
+        """The working rows' places in a block, and among `ids`."""
+        base = block.number * ID_STRIDE
+        own = slice(*np.searchsorted(self.ids, [base, base + ID_STRIDE]))
+        return self.ids[own] - base, own
+
+    def of(self, block: Block) -> Array:
+        """A block's γ, as a pair."""
+        gamma, (index, own) = precise.as_pair(self.held(block.form)), self.working(block)
+        gamma[:, index] = self.gamma[:, own]
+        return gamma
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows on their way to the driver."""
+
+    ids: Index
+    X: Array
+    sign: Array
+    a: Array
+    caps: Array
+    held: Array  # their γ so far
+    rank: Array  # when there are too many, the lowest stay
+
+    @classmethod
+    def of(cls, block: Block, index: Index, held: Array, rank: Array, limit: int) -> "Batch":
+        best = _lowest(rank, limit)
+        index, form = index[best], block.form
+        own = form.sign[index], form.a[index], form.caps[index], held[index]
+        return cls(block.number * ID_STRIDE + index, form.rows.block(index)[0], *own, rank[best])
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"], limit: int | None = None) -> "Batch":
+        whole = cls(*(np.concatenate([vars(b)[f.name] for b in batches]) for f in fields(cls)))
+        if limit is None or len(whole.ids) <= limit:
+            return whole
+        return whole.take(_lowest(whole.rank, limit))
+
+    def take(self, index: Index) -> "Batch":
+        return Batch(*(values[index] for values in vars(self).values()))
+
+    def form(self, like: Form, fixed: Array) -> Form:
+        rows = MatrixRows(self.X, like.rows.extent)
+        return Form(rows, self.sign, self.a, self.caps, like.q, like.cost, fixed)
+
+
+def smoothed(form: Form, r: Array, h: float) -> Array:
+    """The multipliers of the hinge that is rounded off within ±h."""
+    return form.caps * (np.clip(r, -h, h) / (2 * h) + 0.5)
+
+
+def _lowest(rank: Array, limit: int) -> Index:
+    return np.arange(len(rank)) if len(rank) <= limit else np.argpartition(rank, limit)[:limit]

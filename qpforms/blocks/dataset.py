@@ -1,0 +1,185 @@
+"""The first pass: check every block, and learn what all of them need to know of the others."""
+
+import zlib
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpforms import sources
+from qpforms.core import inputs, precise
+from qpforms.core.arrays import Array, Matrix, dense, where
+from qpforms.core.data import Data, refuse_tiny, require_both_classes
+from qpforms.core.form import Form
+from qpforms.core.rows import Extent, MatrixRows, Rows
+from qpforms.errors import InputError
+from qpforms.solvers import native, smoothing
+from qpforms.sources.base import Piece, Reply, Source
+
+WORKING_ENTRIES, WORKING_ROWS = 2**21, 30_000
+LISTED_LABELS = 8
+
+
+def working_rows(d: int) -> int:
+    """About how many rows the driver gathers at a time."""
+    return max(min(WORKING_ENTRIES // d, WORKING_ROWS), 3 * native.working_width(d))
+
+
+@dataclass(frozen=True, eq=False)
+class BlockData(Data):
+    """Some of the rows, with the extent of all, so that every error bound holds for all."""
+
+    extent: Extent | None = None
+
+    @cached_property
+    def rows(self) -> Rows:
+        X = self.points.X
+        return MatrixRows(X if isinstance(self.kept, slice) else X[self.kept], self.extent)
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Turns a checked piece into data, wherever that piece is."""
+
+    extent: Extent  # of the rows with a positive weight
+    classes: NDArray | None
+    columns: inputs.Names
+    marks: tuple[int, ...]  # for each block
+    class_weights: Array | None = None
+    mirrored: bool = False
+
+    def read(self, piece: Piece) -> BlockData:
+        X = piece.X if getattr(piece.X, "columns", None) is None else inputs.read_frame(piece.X)[0]
+        X = inputs.read_numbers(dense(X), "X", copy=False)
+        X = X[:, None] if X.ndim == 1 else X
+        if _mark(X) != self.marks[piece.number]:
+            raise InputError(
+                f"X changed between passes, in the block that starts at row {piece.first}. If it "
+                "comes from a shuffle or a random draw, persist it or write it to files first."
+            )
+        weights = np.ones(len(X)) if piece.weights is None else piece.weights
+        return self.data(X, piece.y, inputs.read_numbers(weights, "weights", copy=False).ravel())
+
+    def data(self, X: Array, y: Any, weights: Array) -> BlockData:
+        signs, extent = None, self.extent
+        if self.classes is not None:
+            positive = np.asarray(y).ravel() == self.classes[1]
+            signs = positive * 2.0 - 1.0
+            if self.class_weights is not None:
+                weights = weights * self.class_weights[positive * 1]
+        points = MatrixRows(X, extent if weights.all() else None)
+        data = BlockData(points, points, weights, signs, self.classes, self.columns, extent=extent)
+        if not self.mirrored:
+            return data
+        both_ways = replace(extent, low=-extent.magnitude, high=extent.magnitude)
+        return replace(data.paired(), extent=both_ways)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What the driver knows of the rows."""
+
+    source: Source
+    reader: Reader
+    total: Array  # of the weights, as a pair
+    mean: Array
+    drawn: tuple[Array, NDArray, Array]  # rows, labels and the weight that each stands for
+
+    @classmethod
+    def read(cls, source: Source, *, labelled: bool) -> "Dataset":
+        if source.d > sources.MAX_COLUMNS:
+            raise InputError(
+                f"X has {source.d:,} columns, but Dask input may have {sources.MAX_COLUMNS:,} at "
+                "most. Pass it in memory, as a sparse matrix if it is one."
+            )
+        job = partial(_survey, labelled, source.weights_name, working_rows(source.d) / source.n)
+        marks, labels, extents, totals, drawn = source.reduce(
+            job, _chained, _distinct, _enclosing, lambda pairs: precise.add(*pairs), _chained
+        )
+        classes = _two_classes(labels) if labelled else None
+        if not drawn:
+            raise inputs.no_weight(source.weights_name)
+        refuse_tiny(extents[0])
+        X, y, weights = map(np.concatenate, zip(*drawn, strict=True))
+        reader = Reader(extents[0], classes, source.columns, tuple(marks))
+        dataset = cls(
+            source, reader, totals[:, -1], totals[0, :-1] / totals[0, -1], (X, y, weights)
+        )
+        if dataset.sample.signs is not None:
+            require_both_classes(dataset.sample.signs, weights)
+        return dataset
+
+    @cached_property
+    def sample(self) -> BlockData:
+        """Rows that stand for all, with each class's whole weight."""
+        return self.reader.data(*self.drawn)
+
+    def weighted(self, class_weights: Array) -> "Dataset":
+        return replace(self, reader=replace(self.reader, class_weights=class_weights))
+
+    def paired(self) -> "Dataset":
+        return replace(self, reader=replace(self.reader, mirrored=True))
+
+
+def _survey(labelled: bool, weights_name: str, share: float, piece: Piece) -> Reply:
+    points, _ = inputs.read_rows(dense(piece.X), copy=False, first=piece.first)
+    n, X = points.n, points.X
+    weights, labels, distinct = np.ones(n), np.zeros(n, dtype=np.int8), []
+    if piece.weights is not None:
+        weights = inputs.read_some_weights(piece.weights, n, weights_name, piece.first)
+    if labelled:
+        import pandas
+
+        labels = inputs.read_some_labels(piece.y, n, piece.first)
+        distinct = [pandas.unique(labels)[: LISTED_LABELS + 1].astype(labels.dtype)]
+    totals = np.zeros((2, points.d + 1))
+    if not len(kept := where(weights > 0)):
+        return [_mark(X)], distinct, [], totals, []
+    totals[:, -1:] = precise.weighted_sum(weights[:, None], np.ones(n))
+    if not labelled:
+        totals[0, :-1] = points.combine(weights)
+
+    rows = points if len(kept) == n else points.take(kept, resurvey=True)
+    sign = (labels[kept] == labels[0]) * 2.0 - 1.0
+    form = Form(rows, sign, sign, weights[kept], 1.0, (1.0, 0.0), totals)
+    index, stands_for = smoothing.representatives(form, 2 + int(share * n))
+    drawn = X[kept[index]], labels[kept[index]], stands_for
+    return [_mark(X)], distinct, [rows.extent], totals, [drawn]
+
+
+def _mark(X: Matrix) -> int:
+    """A checksum of a few rows, which tells when a block comes back in another order."""
+    return zlib.crc32(np.ascontiguousarray(X[:: 1 + X.shape[0] // 16]), X.shape[0])
+
+
+def _chained(lists: Any) -> list[Any]:
+    return list(chain.from_iterable(lists))
+
+
+def _distinct(lists: Any) -> list[NDArray]:
+    if not (found := _chained(lists)):
+        return []
+    labels = np.concatenate(found)
+    places = {label: k for k, label in enumerate(labels.tolist())}
+    return [labels[list(places.values())[: LISTED_LABELS + 1]]]
+
+
+def _enclosing(lists: Any) -> list[Extent]:
+    if not (extents := _chained(lists)):
+        return []
+    low, high = np.min([e.low for e in extents], 0), np.max([e.high for e in extents], 0)
+    return [Extent(low, high, max(e.radius for e in extents), len(low))]
+
+
+def _two_classes(found: list[NDArray]) -> NDArray:
+    labels = found[0]
+    if len(labels) > 2:
+        listed = ", ".join(map(repr, labels[:LISTED_LABELS].tolist()))
+        raise InputError(
+            "Only binary classification is supported. y has more than two classes, among them "
+            f"{listed}."
+        )
+    return inputs.read_labels(labels, len(labels))[1]
