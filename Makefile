@@ -7,10 +7,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/qpforms check
 
-test: $(VENV)/.dev $(VENV)/.notebook
+test: $(VENV)/.dev $(VENV)/.notebook $(VENV)/.dask
 	$(BIN)/pytest
 
-lint: $(VENV)/.dev $(VENV)/.notebook
+lint: $(VENV)/.dev $(VENV)/.notebook $(VENV)/.dask
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/basedpyright --pythonpath $(BIN)/python

@@ -18,7 +18,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from common import best_time, gaussian, header, row
+from common import gaussian, header, row
 from distributed import Client, LocalCluster
 
 from qpforms.blocks import outcome
@@ -67,35 +67,56 @@ def fit(X, y):
     return model, outcomes[0].rows.dataset.source.passes, len(outcomes[0].multipliers.ids)
 
 
+def cpu_seconds():
+    me = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in (me, *me.children(recursive=True)))
+
+
+def timed(call, runs):
+    """The call's result, and its least wall time and CPU time, over all processes."""
+    times = []
+    for _ in range(runs):
+        before = time.perf_counter(), cpu_seconds()
+        result = call()
+        times.append(np.subtract((time.perf_counter(), cpu_seconds()), before))
+    return result, *np.min(times, axis=0)
+
+
 def in_memory():
-    header("rows", "where", "seconds", "ratio", "passes", "working rows", "w apart", "accuracy")
+    header("fit", "seconds", "CPU seconds", "passes", "working rows", "w apart", "accuracy")
+    X, y = gaussian(2_000_000, D)
+    plain, *times = timed(lambda: SoftMarginSVM().fit(X, y), 5)
+    row("in memory", *times, "", "", "", plain.score(X, y))
+    with dask.config.set(scheduler="sync"):
+        local = da.from_array(X, chunks=(250_000, D), name=False).persist()
+        (_, *counts), *times = timed(lambda: fit(local, y), 3)
+        row("blocks in one process", *times, *counts, "", "")
     with two_workers() as client:
-        for n in (500_000, 2_000_000):
-            X, y = gaussian(n, D)
-            plain, base = best_time(lambda X=X, y=y: SoftMarginSVM().fit(X, y), budget=4)
-            row(n, "one process", base, 1, "", "", "", plain.score(X, y))
-            rows, labels = (scattered(client, array, 8) for array in (X, y))
-            fit(rows, labels)  # the workers load their compiled loops
-            (model, *counts), seconds = best_time(lambda a=rows, b=labels: fit(a, b), budget=8)
+        tiny = da.from_array(X[:2000], chunks=(10, D)).persist()
+        (_, *counts), *times = timed(lambda: fit(tiny, y[:2000]), 2)
+        row("two workers, 200 blocks of 10 rows", *times, *counts, "", "")
+        sent, labels = placed(client, X, copied=False), placed(client, y, copied=True)
+        rows = placed(client, X, copied=True)
+        for name, given in (("two workers", rows), ("two workers, scattered", sent)):
+            (model, *counts), *times = timed(lambda given=given: fit(given, labels), 5)
             apart = np.linalg.norm(model.coef_ - plain.coef_)
-            row(n, "two workers", seconds, seconds / base, *counts, apart, model.score(X, y))
+            row(name, *times, *counts, apart, model.score(X, y))
         try:
             from dask_ml.linear_model import LogisticRegression
         except ImportError as error:
             print(f"Dask-ML was left out: {error}")
             return
-        for solver in ("lbfgs", "admm"):
-            rival = LogisticRegression(solver=solver)
-            _, seconds = best_time(lambda rival=rival: rival.fit(rows, labels > 0), budget=8)
-            accuracy = float((rival.predict(rows) == (labels > 0)).mean())
-            row(n, f"Dask-ML logistic, {solver}", seconds, seconds / base, "", "", "", accuracy)
+        rival, *times = timed(lambda: LogisticRegression(solver="lbfgs").fit(rows, labels > 0), 2)
+        accuracy = float((rival.predict(rows) == (labels > 0)).mean())
+        row("Dask-ML logistic regression", *times, "", "", "", accuracy)
 
 
-def scattered(client, array, blocks):
-    workers = list(client.nthreads())
-    parts = []
-    for k, part in enumerate(np.array_split(array, blocks)):
-        future = client.scatter(part, workers=[workers[k % len(workers)]], hash=False)
+def placed(client, array, *, copied):
+    """Eight blocks, four on each worker. A copy is aligned, as if the worker had read a file."""
+    workers, parts = list(client.nthreads()), []
+    for k, part in enumerate(np.array_split(array, 8)):
+        future = client.scatter(part, workers=workers[k % 2], hash=False)
+        future = client.submit(np.array, future, workers=workers[k % 2]) if copied else future
         parts.append(da.from_delayed(dask.delayed(future), part.shape, part.dtype))
     return da.concatenate(parts).persist()
 
@@ -112,7 +133,9 @@ def write(folder):
 
 
 def on_disk():
-    header("source", "seconds", "passes", "working rows", "driver MB", "worker MB", "gap", "|w|")
+    header(
+        "source", "seconds", "passes", "working rows", "driver MB", "worker MB", "gap", "norm of w"
+    )
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder))
         for source in ("memmap", "parquet"):  # each in a new process, to see its own peak

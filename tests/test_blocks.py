@@ -197,6 +197,7 @@ def test_the_checks():
     assert report and report[0].rho == pytest.approx(expected[0].rho)
     for found, wanted in zip(report, expected, strict=True):
         np.testing.assert_allclose(found.objectives, wanted.objectives, rtol=1e-10)
+    assert qp.check_propositions(dd.from_pandas(pd.Series(X[:, 0]), 3))
     assert qp.check_proposition_3(chunked(X), 0.01, paired_C=0.01).verdict == "fails"
     assert qp.check_proposition_1(chunked(X), 0.2, C=1e-7).verdict == "fails"
     assert qp.check_proposition_1(chunked(X - X.mean(0)), 0.2).verdict == "not_applicable"

@@ -52,7 +52,7 @@ class Reader:
     mirrored: bool = False
 
     def read(self, piece: Piece) -> BlockData:
-        X = piece.X if getattr(piece.X, "columns", None) is None else inputs.read_frame(piece.X)[0]
+        X = inputs.read_frame(piece.X)[0] if hasattr(type(piece.X), "columns") else piece.X
         X = inputs.read_numbers(dense(X), "X", copy=False)
         X = X[:, None] if X.ndim == 1 else X
         if _mark(X) != self.marks[piece.number]:

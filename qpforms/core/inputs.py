@@ -72,6 +72,8 @@ def read_numbers(
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
     if np.ma.is_masked(value):
         array = np.where(value.mask, np.nan, array)
+    # NumPy would copy an unaligned array, as one that came over a network may be, at every use.
+    copy = copy or not array.flags.aligned
     try:
         return np.array(array, dtype=np.float64, order="C", copy=copy or None)
     except OverflowError:

@@ -19,7 +19,7 @@ from qpforms.sources.base import FAN_IN, Column, Piece, Reply, Source, merge
 class DaskSource(Source):
     def __init__(self, X: Any, y: Any, weights: Any, weights_name: str) -> None:
         parts, counts = _partitions(X, "X")
-        is_frame = hasattr(X, "columns")
+        is_frame = X.ndim == 2 and not isinstance(X, da.Array)
         head = X._meta if is_frame else np.empty((0, *X.shape[1:]))
         super().__init__([count for count in counts if count], head, weights_name)
         blocks = [part for part, count in zip(parts, counts, strict=True) if count]
