@@ -51,7 +51,7 @@ class Reader:
     class_weights: Array | None = None
     mirrored: bool = False
 
-    def read(self, piece: Piece) -> BlockData:
+    def read(self, piece: Piece) -> Data:
         X = inputs.read_frame(piece.X)[0] if hasattr(type(piece.X), "columns") else piece.X
         X = inputs.read_numbers(dense(X), "X", copy=False)
         X = X[:, None] if X.ndim == 1 else X
@@ -63,7 +63,7 @@ class Reader:
         weights = np.ones(len(X)) if piece.weights is None else piece.weights
         return self.data(X, piece.y, inputs.read_numbers(weights, "weights", copy=False).ravel())
 
-    def data(self, X: Array, y: Any, weights: Array) -> BlockData:
+    def data(self, X: Array, y: Any, weights: Array) -> Data:
         signs, extent = None, self.extent
         if self.classes is not None:
             positive = np.asarray(y).ravel() == self.classes[1]
@@ -113,7 +113,7 @@ class Dataset:
         return dataset
 
     @cached_property
-    def sample(self) -> BlockData:
+    def sample(self) -> Data:
         """Rows that stand for all, with each class's whole weight."""
         return self.reader.data(*self.drawn)
 
@@ -152,7 +152,7 @@ def _survey(labelled: bool, weights_name: str, share: float, piece: Piece) -> Re
 
 def _mark(X: Matrix) -> int:
     """A checksum of a few rows, which tells when a block comes back in another order."""
-    return zlib.crc32(np.ascontiguousarray(X[:: 1 + X.shape[0] // 16]), X.shape[0])
+    return zlib.crc32(np.ascontiguousarray(X[:: 1 + X.shape[0] // 16]).tobytes(), X.shape[0])
 
 
 def _chained(lists: Any) -> list[Any]:

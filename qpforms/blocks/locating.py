@@ -55,7 +55,9 @@ class _Probe:
 
     def spread_after(self, dy: Array) -> float:
         """The root mean square of the zone's shortfalls after a step."""
-        return (abs(self.squares + dy @ (self.gram @ dy - 2 * self.tilt)) / self.weight) ** 0.5
+        return (
+            abs((self.squares + float(dy @ (self.gram @ dy - 2 * self.tilt))) / self.weight) ** 0.5
+        )
 
     def zone(self, x: Array, budget: int) -> Zone:
         share = 1.0 if self.count <= 1.5 * budget else budget / self.count

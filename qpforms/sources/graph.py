@@ -20,7 +20,7 @@ class DaskSource(Source):
     def __init__(self, X: Any, y: Any, weights: Any, weights_name: str) -> None:
         parts, counts = _partitions(X, "X")
         is_frame = X.ndim == 2 and not isinstance(X, da.Array)
-        head = X._meta if is_frame else np.empty((0, *X.shape[1:]))
+        head = X._meta if is_frame else np.empty((0, *map(int, X.shape[1:])))
         super().__init__([count for count in counts if count], head, weights_name)
         blocks = [part for part, count in zip(parts, counts, strict=True) if count]
         beside = self._aligned(y, "y"), self._aligned(weights, weights_name)
@@ -84,7 +84,9 @@ def _partitions(values: Any, name: str) -> tuple[list[Any], list[int]]:
             raise InputError(
                 f"{name} must have rows of known length, but its shape is {values.shape}."
             )
-        whole_rows: Any = values.rechunk({1: -1}) if values.ndim == 2 else values  # pyright: ignore
+        whole_rows: Any = values
+        if values.ndim == 2:
+            whole_rows = whole_rows.rechunk({1: -1})
         # An optimised graph lets go of persisted chunks, which lazy results must keep alive.
         parts = list(whole_rows.to_delayed(optimize_graph=False).ravel())
         counts = list(values.chunks[0])
