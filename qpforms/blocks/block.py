@@ -148,7 +148,12 @@ class Batch:
 
 def smoothed(form: Form, r: Array, h: float) -> Array:
     """The multipliers of the hinge that is rounded off within ±h."""
-    return form.caps * (np.clip(r, -h, h) / (2 * h) + 0.5)
+    # In place, as Dask's workers return freed memory at once, which makes every new array slow.
+    gamma = np.clip(r, -h, h)
+    gamma /= 2 * h
+    gamma += 0.5
+    gamma *= form.caps
+    return gamma
 
 
 def _lowest(rank: Array, limit: int) -> Index:

@@ -67,7 +67,8 @@ class Reader:
         signs, extent = None, self.extent
         if self.classes is not None:
             positive = np.asarray(y).ravel() == self.classes[1]
-            signs = positive * 2.0 - 1.0
+            signs = positive * 2.0
+            signs -= 1.0
             if self.class_weights is not None:
                 weights = weights * self.class_weights[positive * 1]
         points = MatrixRows(X, extent if weights.all() else None)

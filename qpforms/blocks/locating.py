@@ -193,7 +193,9 @@ def _measure(x: Array, h: float, block: Block) -> tuple:
     roots = np.sqrt(form.caps[zone])
     A = Coordinates.of(form, zone).A
     A *= roots[:, None]
-    histogram = np.bincount(size.view(np.int64) >> _BIN_SHIFT, minlength=_BINS)
+    bins = size.view(np.int64)
+    bins >>= _BIN_SHIFT
+    histogram = np.bincount(bins, minlength=_BINS)
     moment, near = form.moment(smoothed(form, r, h)), roots * r[zone]
     return moment, A.T @ A, near @ A, near @ near, roots @ roots, len(zone), histogram
 
