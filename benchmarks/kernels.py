@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse
-from common import best_time, gaussian, header, public_set, row, standardised, verdict
+from common import best_time, documents, gaussian, header, public_set, row, standardised, verdict
 from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearnex.svm import SVC as IntelSVC
@@ -62,7 +62,7 @@ def compare(name, parameter, value, ratios):
     exact_time, loose_time = (best_time(partial(m.fit, X, y))[1] for m in (model, loose))
     assert model.solution_.status == loose.solution_.status == "optimal"
     with threadpool_limits(2):
-        on_two = best_time(partial(model.fit, X, y), 0.1)[1]
+        on_two = best_time(partial(model.fit, X, y))[1]
     some = X[:2000]
     predicting = min(best_time(partial(p.decision_function, some), 0.05)[1] for p in peers.values())
     predicting /= best_time(partial(model.decision_function, some), 0.1)[1]
@@ -108,7 +108,8 @@ def main():
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--large", action="store_true", help="only the run on 100,000 rows")
     arguments, ratios = parser.parse_args(), defaultdict(list)
-    SoftMarginSVM(kernel="rbf").fit(*gaussian(500, 3))
+    for X, y in gaussian(500, 3), documents(500, 5000):  # compile before timing
+        SoftMarginSVM(kernel="rbf").fit(X, y)
     if arguments.large:
         return large()
     times = "qpforms, s", "two threads", "peer", "peer, s", "peer's gap"

@@ -53,7 +53,7 @@ def data(name, n, d):
     if name == "hard_margin":
         return X, np.where(X.sum(axis=1) > 0, 1, -1)
     # The unlabelled programs get one cloud, far enough from the origin that w is not 0.
-    return (X if name == "soft_margin" else X + 2 / np.sqrt(d)), y
+    return (X if name == "soft_margin" else X + 3 / np.sqrt(d)), y
 
 
 def start_up():

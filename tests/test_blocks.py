@@ -354,3 +354,10 @@ class TestOnTwoWorkers:
         assert_same(found, expected)
         np.testing.assert_allclose(found.alpha.compute(), expected.alpha, atol=1e-8)
         assert ended and ended[0] not in client.run(os.getpid, on_error="ignore").values()
+
+
+def test_plots_of_rows_in_dask_are_refused():
+    X, y = blobs(0)
+    solution = SoftMarginSVM().fit(da.from_array(X), y).solution_
+    with pytest.raises(qp.InputError, match="Dask"):
+        qp.plot.scores(solution)

@@ -105,7 +105,7 @@ def _newton(
         fits = probe.count <= 1.5 * budget
         if not probe.count:
             near = smoothing.nearest(form.shortfalls(x[0]), native.working_width(form.rows.d))
-            dx = smoothing._newton(form, near, h, probe.slope)
+            dx = smoothing.newton_step(form, near, h, probe.slope)
             if within > budget // 2 or np.abs(form.margins(dx)).max() < max(h, reach):
                 yield probe.zone(x, budget)
             probe = _search(rows, probe, dx)
@@ -203,4 +203,4 @@ def _measure(x: Array, h: float, block: Block) -> tuple:
 def _slopes(x: Array, dx: Array, h: float, lengths: Array, block: Block) -> tuple[Array]:
     form = block.form
     (r, _), dr = form.accurate_shortfalls(x), form.margins(dx)
-    return (np.array([smoothing._hinge_slope(r, dr, form.caps, h, t) for t in lengths]),)
+    return (np.array([smoothing.hinge_slope(r, dr, form.caps, h, t) for t in lengths]),)

@@ -1,8 +1,11 @@
 """Share compiled loops among as many threads as BLAS may use."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -13,6 +16,8 @@ T = TypeVar("T")
 # Starting a thread costs about as much as this many simple operations.
 WORK_PER_THREAD = 400_000
 
+_LIMITING = threading.Lock()  # the limit is process-wide, and must be restored in order
+
 
 def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
     """Run job on slices of range(count), in parallel if that pays, and return their results.
@@ -21,7 +26,7 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
     """
     threads = min(count, int(work // WORK_PER_THREAD))
     if threads > 1:
-        threads = min([threads, *(library.num_threads for library in _blas_libraries())])
+        threads = min([threads, *(library.num_threads for library in _blas().lib_controllers)])
     if threads <= 1:
         return [job(slice(0, count))]
     first, *rest = (
@@ -32,6 +37,20 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
         return [job(first), *(future.result() for future in others)]
 
 
+def alone(work: float) -> AbstractContextManager[Any]:
+    """Keep a call to SciPy's LAPACK on one thread, if it is large enough to wake others.
+
+    SciPy and NumPy each bring a BLAS, and the idle threads of one starve the other.
+    """
+    return _one_thread() if work > 4000 else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    with _LIMITING, _blas().limit(limits=1):
+        yield
+
+
 @functools.cache
-def _blas_libraries() -> list[Any]:
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")

@@ -28,6 +28,8 @@ class View:
         require_solution(self.solution)
         if self.solution.program is None:
             raise InputError("solution is of an edited or foreign QP, for which only kkt draws.")
+        if inputs.is_dask(self.solution.scores):
+            raise InputError("solution's rows are in Dask, where only kkt draws; fit a sample.")
 
     @property
     def program(self) -> Program:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from qpforms.core import threads
 from qpforms.core.arrays import Array, Index
 from qpforms.core.form import Form
 
@@ -24,10 +25,12 @@ class Basis:
         self.Z, self.anchor, self.columns = _reduced_rows(form, index)
         if len(self.rest):
             by_size = np.argsort(-np.abs(self.Z).max(axis=0))
-            packed, order, reflectors, _, _ = lapack.dgeqp3(self.Z[:, by_size].T)
+            with threads.alone(self.Z.size):
+                packed, order, reflectors, _, _ = lapack.dgeqp3(self.Z[:, by_size].T)
+                Q = lapack.dorgqr(packed, reflectors, lwork=64 * len(self.rest))[0]
             self.order, self.R = order - 1, np.asfortranarray(packed[: len(self.rest)])
             self.Q = np.empty(packed.shape)
-            self.Q[by_size] = lapack.dorgqr(packed, reflectors, lwork=64 * len(self.rest))[0]
+            self.Q[by_size] = Q
 
     def newton(self, r: Array, residual: Array) -> tuple[Array, Array]:
         """The steps in x and in the basis' α that cancel its shortfalls and the stationarity."""
@@ -76,7 +79,8 @@ def independent(form: Form, index: Index, preference: Array) -> Index:
         return index[:anchors]
     Z /= np.abs(Z).max(axis=0) + 1e-300
     Z *= np.maximum(preference[anchors:] / preference[0], 1e-3)[:, None]
-    packed, order, _, _, _ = lapack.dgeqp3(Z.T)
+    with threads.alone(Z.size):
+        packed, order, _, _, _ = lapack.dgeqp3(Z.T)
     pivots = np.abs(packed.diagonal())
     rank = int((pivots > 1e-10 * pivots[0]).sum())
     return np.append(index[:anchors], index[anchors:][order[:rank] - 1])

@@ -81,20 +81,33 @@ def cholesky(H: Array, A: Matrix, root_weights: Array) -> Array:
     if isinstance(A, np.ndarray):
         scaled = np.empty_like(A)
         _scale_rows(A, root_weights, scaled)
-        matrix = blas.dsyrk(1.0, scaled.T, 1.0, H.T, 0, 1)
+        matrix = scaled.T @ scaled
+        matrix += H
     else:
         matrix = H.copy().T
         _add_outer_products(A.data, A.indices, A.indptr, root_weights, matrix.T)
-    factor, failed = lapack.dpotrf(matrix, 1, 0)
-    for boost in (1e-14, 1e-11, 1e-8, 1e-4):
-        if not failed:
-            break
-        factor, failed = lapack.dpotrf(matrix + np.diag(boost * matrix.diagonal() + 1e-300), 1, 0)
-    return factor
+    factor = _factor(matrix)
+    for boost in (1e-14, 1e-11, 1e-8, 1e-4, 1.0):
+        if factor is not None:
+            return factor
+        factor = _factor(matrix + np.diag(boost * matrix.diagonal() + 1e-300))
+    return np.full_like(matrix, np.nan)
+
+
+def _factor(matrix: Array) -> Array | None:
+    # SciPy's call is the cheaper. But it has its own BLAS, whose threads fight NumPy's once a
+    # matrix is large enough to wake them.
+    if len(matrix) <= 64:
+        factor, failed = lapack.dpotrf(matrix, 1, 0)
+        return None if failed else factor
+    try:
+        return np.linalg.cholesky(matrix.T, upper=True).T
+    except np.linalg.LinAlgError:
+        return None
 
 
 def back_substitute(factor: Array, rhs: Array) -> Array:
-    return lapack.dpotrs(factor, rhs, 1)[0]
+    return blas.dtrsv(factor, blas.dtrsv(factor, rhs, lower=1), lower=1, trans=1)
 
 
 def gradient(form: Form, x: Array, moment: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from qpforms.core.arrays import Array, Index
 from qpforms.core.jit import jit_finite, larger, smaller
@@ -105,10 +105,10 @@ def _cholesky(Q: Array) -> Array:
     while True:
         raised = Q.copy()
         raised[np.diag_indices(len(Q))] += ridge * diagonal
-        factor, failed = lapack.dpotrf(raised.T, lower=True, overwrite_a=True, clean=False)
-        if not failed:
-            return factor
-        ridge *= 100
+        try:  # NumPy's, since SciPy's BLAS has threads of its own that would fight for the cores
+            return np.linalg.cholesky(raised, upper=True).T
+        except np.linalg.LinAlgError:
+            ridge *= 100
 
 
 @register_jitable

@@ -60,7 +60,7 @@ def locate(form: Form, x: Array, width: int, clock: Clock, settled: float = 0.1)
             break
         _multipliers(r, form.caps, h, gamma, in_zone)
         zone, slope = where(in_zone), gradient(form, x, form.moment(gamma))
-        dx = _newton(form, zone if len(zone) else nearest(r, width), h, slope)
+        dx = newton_step(form, zone if len(zone) else nearest(r, width), h, slope)
         dr = form.margins(dx)
         moved = length(dr[zone]) / (h * len(zone) ** 0.5) if len(zone) else np.inf
         fraction = _line_search(form, x, dx, r, dr, h, float(slope @ dx))
@@ -113,7 +113,7 @@ def width_holding(r: Array, count: int) -> float:
     return float(some[min(rank, len(some) - 1)])
 
 
-def _newton(form: Form, zone: Index, h: float, slope: Array) -> Array:
+def newton_step(form: Form, zone: Index, h: float, slope: Array) -> Array:
     # The Hessian needs only enough rows to be roughly right, and should cost about one pass.
     rows = form.rows
     enough = max(15 * rows.d, 300, min(20 * form.n // rows.extent.terms, form.n // 8))
@@ -132,7 +132,7 @@ def _line_search(
     curvature = float(dx[:-1] @ dx[:-1]) / form.kappa
     low, high, low_slope, high_slope, fraction = 0.0, 1.0, initial, 0.0, 1.0
     for _ in range(60):
-        slope = constant + fraction * curvature - _hinge_slope(r, dr, form.caps, h, fraction)
+        slope = constant + fraction * curvature - hinge_slope(r, dr, form.caps, h, fraction)
         if abs(slope) <= 0.2 * abs(initial) or (slope < 0 and fraction == 1) or initial >= 0:
             break
         if slope > 0:
@@ -152,7 +152,7 @@ def _multipliers(r: Array, caps: Array, h: float, gamma: Array, in_zone: Mask) -
 
 
 @jit_reordered
-def _hinge_slope(r: Array, dr: Array, caps: Array, h: float, fraction: float) -> float:
+def hinge_slope(r: Array, dr: Array, caps: Array, h: float, fraction: float) -> float:
     total, scale = 0.0, 0.5 / h
     for i in range(len(r)):
         total += caps[i] * dr[i] * min(max((r[i] - fraction * dr[i]) * scale + 0.5, 0.0), 1.0)
