@@ -101,7 +101,7 @@ def _factor(matrix: Array) -> Array | None:
         factor, failed = lapack.dpotrf(matrix, 1, 0)
         return None if failed else factor
     try:
-        return np.linalg.cholesky(matrix.T, upper=True).T
+        return np.linalg.cholesky(matrix.T, upper=True).T.astype(np.float64, copy=False)
     except np.linalg.LinAlgError:
         return None
 

@@ -106,7 +106,7 @@ def _cholesky(Q: Array) -> Array:
         raised = Q.copy()
         raised[np.diag_indices(len(Q))] += ridge * diagonal
         try:  # NumPy's, since SciPy's BLAS has threads of its own that would fight for the cores
-            return np.linalg.cholesky(raised, upper=True).T
+            return np.linalg.cholesky(raised, upper=True).T.astype(np.float64, copy=False)
         except np.linalg.LinAlgError:
             ridge *= 100
 
