@@ -164,7 +164,7 @@ def draw(results, path):
         axes.loglog(*np.transpose(times), marker, color=colour, markersize=4, label=group)
     for ratio, label in [(1, "equal"), (10, "10× faster"), (100, "100× faster")]:
         axes.axline((1, 1 / ratio), (10, 10 / ratio), color="0.7", linewidth=0.8, zorder=0)
-        axes.annotate(label, (5, 5 / ratio), color="0.4", fontsize=8, ha="left", va="top")
+        axes.annotate(label, (1.8e-3 * ratio, 1.25e-3), color="0.4", fontsize=8)
     axes.set(xlabel="fastest peer, seconds", ylabel="qpforms, certified, seconds")
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
