@@ -14,7 +14,7 @@ from qpforms.core.arrays import Array, Index, where
 from qpforms.core.data import Data
 from qpforms.core.form import Form
 from qpforms.core.rows import MatrixRows
-from qpforms.core.task import Program, Task, split_fraction
+from qpforms.core.task import Program, Task, nu_scaling
 from qpforms.sources.base import Piece
 
 # A row's id is its block's number times this, plus its place in the block's form.
@@ -33,8 +33,8 @@ class PartialTask(Task):
         if self.program.parameter != "nu":
             return form
         mass = Fraction(self.value) * sum(map(Fraction, self.total)) or Fraction(1)
-        form.fixed[:, -1] = split_fraction(-mass)
-        return replace(form, q=0.0, cost=split_fraction(1 / mass))
+        cost, form.fixed[:, -1] = nu_scaling(mass)
+        return replace(form, q=0.0, cost=cost)
 
 
 @dataclass(frozen=True, eq=False)

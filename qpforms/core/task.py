@@ -93,7 +93,7 @@ class Task:
             if self.value > 0:
                 high, low = precise.weighted_sum(caps[:, None], np.ones(rows.n))[:, 0]
                 mass = Fraction(self.value) * (Fraction(high) + Fraction(low))
-                cost, fixed[:, -1] = split_fraction(1 / mass), split_fraction(-mass)
+                cost, fixed[:, -1] = nu_scaling(mass)
         return Form(rows, sign, a, caps, q, cost, fixed)
 
     def expand(self, values: NDArray, fill: Any = 0) -> NDArray:
@@ -109,5 +109,10 @@ class Task:
         return values.reshape(self.copies, -1)[:, self.data.kept].ravel()
 
 
-def split_fraction(value: Fraction) -> tuple[float, float]:
+def nu_scaling(mass: Fraction) -> tuple[tuple[float, float], tuple[float, float]]:
+    """κ and −δ/κ in (1), each high and low, where `mass` is ν times the total weight."""
+    return _split(1 / mass), _split(-mass)
+
+
+def _split(value: Fraction) -> tuple[float, float]:
     return float(value), float(value - Fraction(float(value)))

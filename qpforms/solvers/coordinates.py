@@ -86,15 +86,15 @@ def cholesky(H: Array, A: Matrix, root_weights: Array) -> Array:
     else:
         matrix = H.copy().T
         _add_outer_products(A.data, A.indices, A.indptr, root_weights, matrix.T)
-    factor = _factor(matrix)
-    for boost in (1e-14, 1e-11, 1e-8, 1e-4, 1.0):
-        if factor is not None:
+    for boost in (0.0, 1e-14, 1e-11, 1e-8, 1e-4):
+        raised = matrix + np.diag(boost * matrix.diagonal() + 1e-300) if boost else matrix
+        if (factor := lower_factor(raised)) is not None:
             return factor
-        factor = _factor(matrix + np.diag(boost * matrix.diagonal() + 1e-300))
     return np.full_like(matrix, np.nan)
 
 
-def _factor(matrix: Array) -> Array | None:
+def lower_factor(matrix: Array) -> Array | None:
+    """Cholesky's factor in the lower triangle, or None if the matrix is not positive definite."""
     # SciPy's call is the cheaper. But it has its own BLAS, whose threads fight NumPy's once a
     # matrix is large enough to wake them.
     if len(matrix) <= 64:

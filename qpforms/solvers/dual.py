@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qpforms.core.arrays import Array
-from qpforms.core.certificate import Dual, Overlap, Proof, Restriction, prove, repair
+from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
 from qpforms.core.form import Form, Point
 from qpforms.core.rows import MatrixRows
 from qpforms.errors import InputError
@@ -36,12 +36,9 @@ def solve(
     if form.rows.explicit:
         # Inner products square the conditioning, so explicit rows finish the job.
         decomposition.solve(state, clock, 1e-9)
-        x, gamma = (found := state.estimate()).x, found.gamma
-        x[-1] -= centre @ x[:-1]
-        point = Point.of(x, gamma)
-        return active_set.finish(
-            Restriction(form, np.arange(form.n), point.gamma), point, clock
-        ), steps
+        found = state.estimate()
+        found.x[-1] -= centre @ found.x[:-1]
+        return active_set.solve(form, Point.of(found.x, found.gamma), clock)[0], steps
     decomposition.solve(state, clock, tol)
     found = state.estimate()
     point = Point.of(found.x, found.gamma)

@@ -147,14 +147,13 @@ def _solve_rows(
         wrong = misplaced(form, solved, new_r, noise + 8 * EPS * form.margin_size(estimate.x))
         if not len(wrong):
             return active_set.finish(part, point, clock)
-        if r is None and not gamma.any():  # the next to object are those with the least margin
+        if r is None:  # the next to object are those with the least margin
             new_r[working], count = -np.inf, min(len(working), form.n - len(working))
             wrong = np.argpartition(-new_r, count - 1)[:count]
-        elif len(wrong) > len(working) // 2:
+        elif len(wrong) > len(working) // 2:  # the margin was further off than it seemed
             wrong = wrong[np.argsort(-np.abs(new_r[wrong]))[: len(working) // 2 + 1]]
-            if r is not None:  # the margin was further off than it seemed
-                wrong = np.append(wrong, nearest(r, 2 * len(working)))
-        elif r is not None:  # the rows that were nearly wrong would be the next to object
+            wrong = np.append(wrong, nearest(r, 2 * len(working)))
+        else:  # the rows that were nearly wrong would be the next to object
             new_r[working] = np.inf
             wrong = np.append(wrong, nearest(new_r, len(working) // 8))
         working = np.union1d(working, wrong)

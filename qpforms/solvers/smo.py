@@ -16,6 +16,7 @@ from scipy.linalg import blas
 from qpforms.core.arrays import Array, Index
 from qpforms.core.jit import jit_finite, larger, smaller
 from qpforms.solvers.clock import Clock
+from qpforms.solvers.coordinates import lower_factor
 
 BLOCKED = 1e300
 MAX_SIZE = 2**13  # of a block
@@ -105,10 +106,9 @@ def _cholesky(Q: Array) -> Array:
     while True:
         raised = Q.copy()
         raised[np.diag_indices(len(Q))] += ridge * diagonal
-        try:  # NumPy's, since SciPy's BLAS has threads of its own that would fight for the cores
-            return np.linalg.cholesky(raised, upper=True).T.astype(np.float64, copy=False)
-        except np.linalg.LinAlgError:
-            ridge *= 100
+        if (factor := lower_factor(raised.T)) is not None:
+            return factor
+        ridge *= 100
 
 
 @register_jitable

@@ -6,7 +6,7 @@ import numpy as np
 
 from qpforms.core import offsets, precise
 from qpforms.core.arrays import EPS, Array, join, where
-from qpforms.core.certificate import Dual, Overlap, Proof, Restriction, prove, repair
+from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
 from qpforms.core.form import Form, Point
 from qpforms.core.kernels.space import KernelRows
 from qpforms.solvers import active_set, decomposition
@@ -52,7 +52,7 @@ def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap | Non
         return None if side <= MAX_SIDE else proof
     if exact_cost > 5e10:
         return proof
-    return active_set.finish(Restriction(form, np.arange(form.n), dual.gamma), proof.point, clock)
+    return active_set.solve(form, proof.point, clock)[0]
 
 
 def _contradiction(form: Form, clock: Clock) -> Overlap | None:
