@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lab notebooks test-browser
+.PHONY: demo test campaign lint lab notebooks test-browser
 
 demo: $(VENV)/.base
 	$(BIN)/qpforms check
 
 test: $(VENV)/.dev $(VENV)/.notebook $(VENV)/.dask
 	$(BIN)/pytest
+
+campaign: $(VENV)/.dev
+	$(BIN)/python -m tests.campaign
 
 lint: $(VENV)/.dev $(VENV)/.notebook $(VENV)/.dask
 	$(BIN)/ruff check .

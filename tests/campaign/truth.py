@@ -1,0 +1,232 @@
+"""A program in rationals, sharing no code with qpforms.
+
+`exact=True` only proposes multipliers. They count once their duality gap here is exactly 0.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+import scipy.sparse
+from flint import arb, ctx, fmpq, fmpq_mat
+
+import qpforms as qp
+
+BITS = 240  # to which irrational numbers are kept
+MAX_FACTORED = 25  # distinct rows under an RBF kernel. More have no optimum, only a duality gap.
+
+
+def exact(values):
+    flat = [fmpq(*value.as_integer_ratio()) for value in np.ravel(values).tolist()]
+    return np.array(flat, dtype=object).reshape(np.shape(values))
+
+
+def _times(matrix, vector):
+    return np.array((matrix * fmpq_mat(len(vector), 1, vector.tolist())).entries(), dtype=object)
+
+
+def _rational(ball):
+    mantissa, exponent = ball.mid().man_exp()
+    return mantissa * fmpq(2) ** int(exponent)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A vector of feature space, by its inner products with the points and with itself."""
+
+    scores: np.ndarray
+    square: fmpq
+    coef: np.ndarray | None = None  # if it is known as Σ coef_i·φ(x_i)
+
+    def __truediv__(self, divisor):
+        return Vector(self.scores / divisor, self.square / divisor**2)
+
+    def squared_distance(self, other):
+        return self.square - 2 * other.coef @ self.scores + other.square
+
+
+class Space:
+    """The inner products among a case's points."""
+
+    def __init__(self, case):
+        self.case, self.n = case, len(case.X)
+        self.features = self.gram = self.wide_gram = None
+        if case.kernel == "rbf gram":
+            self.wide_gram = case.stored().astype(np.longdouble)
+        elif case.kernel == "rbf" and len(np.unique(case.X, axis=0)) > MAX_FACTORED:
+            X = case.X.astype(np.longdouble)
+            distances = np.array([np.square(X - row).sum(axis=1) for row in X])
+            self.wide_gram = np.exp(-case.function.gamma * distances)
+        else:
+            rows = _rbf_factor(case.X, case.function) if case.kernel == "rbf" else exact(case.X)
+            self.rows, self.features = rows, fmpq_mat(rows.tolist())
+            self._columns = self.features.transpose()
+
+    def vector(self, coef):
+        if self.wide_gram is not None:
+            high = coef.astype(float)
+            scores = self.wide_gram @ (
+                high.astype(np.longdouble) + (coef - exact(high)).astype(float)
+            )
+            scores = exact(scores.astype(float)) + exact(
+                (scores - scores.astype(float)).astype(float)
+            )
+        elif self.case.kernel == "polynomial":
+            used = np.flatnonzero(coef)
+            scores = _times(self._polynomial_columns(used), coef[used])
+        else:
+            scores = _times(self.features, _times(self._columns, coef))
+        return Vector(scores, coef @ scores, coef)
+
+    def reported(self, solution):
+        """The w that a Solution predicts with."""
+        classifier = solution.classifier
+        w = exact(classifier.w)
+        if not hasattr(classifier, "table"):
+            features = self.features if self.case.kernel == "linear" else self._monomials
+            return Vector(_times(features, w), w @ w)
+        points = classifier.table.points
+        points = points.toarray() if scipy.sparse.issparse(points) else points
+        keys = np.arange(self.n)[:, None] if self.case.kernel.endswith("gram") else self.case.X
+        place, coef = (
+            {tuple(key): i for i, key in enumerate(keys.tolist())},
+            exact(np.zeros(self.n)),
+        )
+        for point, value in zip(points.tolist(), w, strict=True):
+            coef[place[tuple(point)]] += value
+        return self.vector(coef)
+
+    def for_exact_mode(self):
+        """X and a kernel that `exact=True` takes, with these inner products."""
+        if self.case.kernel != "rbf":
+            return self.case.X, self.case.function
+        return np.vectorize(lambda value: Fraction(int(value.p), int(value.q)))(self.rows), None
+
+    def _polynomial_columns(self, used):
+        kernel = self.case.function
+        gamma, coef0 = exact([kernel.gamma, kernel.coef0])
+        some = fmpq_mat(len(used), self.rows.shape[1], self.rows[used].ravel().tolist())
+        products = (self.features * some.transpose()).entries()
+        return fmpq_mat(self.n, len(used), [(gamma * p + coef0) ** kernel.degree for p in products])
+
+    @cached_property
+    def _monomials(self):
+        kernel, (n, d), columns = self.case.function, self.rows.shape, []
+        padded = np.column_stack([self.rows, exact(np.ones(n))])
+        weights = exact([kernel.gamma] * d + [kernel.coef0] * (kernel.coef0 > 0))
+        for factors in map(list, combinations_with_replacement(range(len(weights)), kernel.degree)):
+            orders = math.prod(map(math.factorial, Counter(factors).values()))
+            with ctx.workprec(BITS):
+                scale = arb(weights[factors].prod() * math.factorial(kernel.degree) / orders).sqrt()
+            columns.append((padded[:, factors].prod(axis=1) * _rational(scale)).tolist())
+        return fmpq_mat(columns).transpose()
+
+
+def _rbf_factor(X, kernel):
+    """Rows whose inner products are the kernel's values to about 2^−BITS."""
+    distinct, copies = np.unique(X, axis=0, return_inverse=True)
+    rows, gamma, columns = exact(distinct), exact(kernel.gamma), []
+    with ctx.workprec(3 * BITS):
+        rest = np.array([[arb(-gamma * ((x - y) @ (x - y))).exp() for x in rows] for y in rows])
+        while (pivot := max(diagonal := [v.mid() for v in rest.diagonal()])) > 2.0**-BITS:
+            column = np.array([v.mid() for v in rest[diagonal.index(pivot)] / pivot.sqrt()])
+            rest = rest - np.outer(column, column)
+            columns.append(
+                [fmpq((v * 2**BITS).mid().floor().unique_fmpz(), 2**BITS) for v in column]
+            )
+    return np.array(columns, dtype=object).T[copies.ravel()]
+
+
+class Program:
+    """min ½|w|² + δt + Σ u_i ξ_i with sign_i·<w, φ(x_i)> + a_i t ≥ q − ξ_i."""
+
+    def __init__(self, space, name, value):
+        case, copies = space.case, 2 if name.startswith("paired") else 1
+        self.space, self.name, self.value = space, name, value
+        weights = exact(np.ones(space.n) if case.weights is None else case.weights)
+        self.kept = np.flatnonzero(np.tile(weights, copies))
+        self.source = self.kept % space.n
+        sign = case.y[self.source] if name.endswith("margin") else np.ones_like(self.kept)
+        a = (
+            sign
+            * np.where(self.kept < space.n, 1, -1)
+            * (name not in ("one_class_c", "paired_no_offset"))
+        )
+        self.sign, self.a, self.q, self.u = exact(sign), exact(a), int(name != "one_class_nu"), None
+        if value:
+            self.kappa = exact(value)[()] if self.q else 1 / (exact(value)[()] * weights.sum())
+            self.u = weights[self.source] * self.kappa
+
+    def shortfalls(self, w, t):
+        return self.q - self.sign * w.scores[self.source] - self.a * t
+
+    def objective(self, w, t):
+        """With ξ = r⁺. Without slack, the point is first scaled, or ρ lowered, to be feasible."""
+        r, value = self.shortfalls(w, t), w.square / 2 + (1 - self.q) * t
+        if self.u is not None:
+            return value + self.u[r > 0] @ r[r > 0]
+        worst = max(r.max(), 0)
+        return value + worst if not self.q else value / (1 - worst) ** 2 if worst < 1 else None
+
+    def combine(self, alpha):
+        coef = exact(np.zeros(self.space.n))
+        np.add.at(coef, self.source, self.sign * alpha)
+        return self.space.vector(coef)
+
+    def lower_bound(self, alpha):
+        """The dual objective and Zᵀα, at the caller's α made feasible, the freest rows first."""
+        alpha = np.maximum(exact(alpha)[self.kept], 0)
+        alpha = alpha if self.u is None else np.minimum(alpha, self.u)
+        excess = self.a @ alpha - (1 - self.q)
+        for i in np.argsort(-(alpha if self.u is None else np.minimum(alpha, self.u - alpha))):
+            if not excess:
+                break
+            moved = max(alpha[i] - self.a[i] * excess, 0)
+            moved = moved if self.u is None else min(moved, self.u[i])
+            alpha[i], excess = moved, excess + self.a[i] * (moved - alpha[i])
+        assert not excess
+        v = self.combine(alpha)
+        return self.q * alpha.sum() - v.square / 2, v
+
+    def verified(self, proposal):
+        """An `Optimum`, "infeasible", or None if the proposal of exact mode proves nothing."""
+        if proposal.infeasibility is not None:
+            ray = exact(proposal.infeasibility)[self.kept]
+            balanced = (ray >= 0).all() and ray.any() and self.a @ ray == 0
+            proven = balanced and self.u is None and self.combine(ray).square == 0
+            return "infeasible" if proven else None
+        value, w = self.lower_bound(proposal.alpha)
+        t = exact(-proposal.rho if proposal.rho is not None else proposal.b or 0)[()]
+        proven = self.objective(w, t) == value == exact(proposal.objective)[()]
+        if proposal.w is not None:
+            coordinates = exact(proposal.w)
+            stated = Vector(_times(self.space.features, coordinates), coordinates @ coordinates)
+            proven = proven and stated.squared_distance(w) == 0
+        return Optimum(w, t, value, proposal.offset_interval) if proven else None
+
+    def propose(self, seconds):
+        """The answer of exact mode, or None if it has none in time or within its limits."""
+        case = self.space.case
+        if self.space.wide_gram is not None:
+            return None
+        X, kernel = self.space.for_exact_mode()
+        arguments = [case.y] * self.name.endswith("margin") + [self.value] * (
+            self.value is not None
+        )
+        problem = qp.build(self.name, X, *arguments, weights=case.weights, kernel=kernel)
+        try:
+            return qp.solve(problem, exact=True, time_limit=seconds).exact
+        except qp.InputError:
+            return None
+
+
+@dataclass(frozen=True)
+class Optimum:
+    w: Vector
+    t: fmpq
+    value: fmpq
+    offset_interval: tuple | None
