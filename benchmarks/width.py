@@ -227,7 +227,8 @@ def path(case):
     found = case.path
     margin = np.mean([len(s.on_margin) for s in found.solutions(found.grid(8))])
     rows = np.ones((round(margin), case.n)) if case.kernel else case.array().T
-    product = least(lambda ones=np.ones(rows.shape[0]): [ones @ rows for _ in range(20)]) / 20
+    ones = np.ones(rows.shape[0])
+    product = least(lambda: [ones @ rows for _ in range(20)]) / 20
     work = least(case.bare_solve) + len(found.breakpoints) * product
     return least(lambda: qp.path(case.problem, low=found.low, high=found.high)), work
 
