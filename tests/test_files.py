@@ -8,7 +8,7 @@ import numpy as np
 import pandas
 import pytest
 import scipy.sparse
-from conftest import public_set
+from conftest import bundled_set, public_set
 from numpy.testing import assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
@@ -167,6 +167,52 @@ def test_a_bad_cell_is_named_wherever_it_is(path, column, row, cell, header):
 def test_doubt_or_damage_is_named(path, content, message):
     with pytest.raises(InputError, match=message):
         read(path, content)
+
+
+SMALL, LARGE = "1,2\n3,1\n2,5\n4,4\n", "1800,2500\n3100,950\n2047,1200\n"
+FRACTIONS = "1.5,2.25,7.5\n3.5,1,0.25\n2,5.5,1.75\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "body", "reading"),
+    [
+        ("2019,2020", SMALL, "header"),
+        ('"2021","2020"', SMALL, "header"),
+        ("2000,2010,2020", FRACTIONS, "header"),
+        ("2019,2020,kind", "1.5,2.5,a\n2.5,1,b\n", "header"),
+        (",2019,2020", "0,1.5,2.5\n1,2.5,1\n", "header"),
+        ("2019,2020", LARGE, "doubt"),
+        ("2019", "1.5\n2\n", "doubt"),
+        ("450,550", SMALL, "doubt"),
+        ("400.5,401.25,402", FRACTIONS, "doubt"),
+        ("10,20,30", FRACTIONS, "doubt"),
+        ("1,2,3", FRACTIONS, "doubt"),
+        ("2019,2020", "2015,2018\n1999,2004\n", "row"),
+        ("2019,1950", LARGE, "row"),
+        ("2019", "1800\n2500\n", "row"),
+        ("1,2", SMALL, "row"),
+        ("0,1", LARGE, "row"),
+        ("100,100", SMALL, "row"),
+        ("90.5,-70.25", SMALL, "row"),
+        ("1,2,3", "4,5,6\n7,8,9\n10,11,12\n", "row"),
+        ("3,1,2", FRACTIONS, "row"),
+    ],
+)
+def test_a_first_line_of_numbers(path, first, body, reading):
+    path.write_text(f"{first}\n{body}")
+    if reading == "doubt":
+        with pytest.raises(InputError, match=r"Line 1 may be a header or a row.*--no-header"):
+            read(path, labelled=False)
+    else:
+        assert len(read(path, labelled=False).X) == body.count("\n") + (reading == "row")
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", "linnerud"])
+def test_any_row_of_real_data_may_come_first(path, name):
+    rows = bundled_set(name, scaled=False)
+    for start in range(0, min(len(rows), 150), 3):
+        np.savetxt(path, np.roll(rows, -start, axis=0)[:8], "%g", ",")
+        assert len(read(path, labelled=False).X) == 8
 
 
 def test_options_settle_doubts(path):

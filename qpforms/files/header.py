@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
+import numpy as np
+
 from qpforms.errors import InputError
-from qpforms.files.numerals import MISSING, is_number
+from qpforms.files.numerals import MISSING, is_number, marks, number
 
 
 class Record(NamedTuple):
@@ -128,26 +130,56 @@ def _uncommented(record: Record, shape: Shape) -> list[str]:
 
 
 def _has_numbers_for_names(record: Record, shape: Shape) -> bool:
-    """Whether the first row is really a header, such as the 0, 1, 2 that pandas writes."""
-    pairs = list(zip(record.cells, shape.columns, strict=False))
-    words = [(cell, own) for cell, own in pairs if cell and not is_number(cell)]
-    if any(own[cell] > 1 for cell, own in words):
+    """Whether the first row is really a header, such as years or the 0, 1, 2 that pandas writes."""
+    pairs = [(c, own - Counter([c])) for c, own in zip(record.cells, shape.columns, strict=False)]
+    words = [(cell, below) for cell, below in pairs if cell and not is_number(cell)]
+    numbered = {cell: below for cell, below in pairs if is_number(cell)}
+    if not numbered or any(below[cell] for cell, below in words):
         return False
-    numbered = [(cell, own) for cell, own in pairs if is_number(cell)]
-    counts_up = [cell for cell, _ in numbered] == list(map(str, range(len(numbered))))
-    fractional = sum(any(re.search(r"\d[.,]\d", cell) for cell in own) for _, own in numbered)
-    if counts_up and fractional >= 2 and (words or len(numbered) > 2):
-        return True
     # A word that stands alone above a column of repeated labels may be that column's name.
-    heads_labels = any(
-        len(own) > 2 and min(n for other, n in own.items() if other != cell) > 2
-        for cell, own in words
-        if cell.lower() not in MISSING
+    doubtful = any(
+        len(below) > 1 and min(below.values()) > 2 and cell.lower() not in MISSING
+        for cell, below in words
     )
-    if numbered and (heads_labels or (counts_up and (len(numbered) > 3 or fractional == 2))):
+    if len(numbered) == sum(is_number(cell) for cell, _ in pairs):  # names do not repeat
+        certain, possible = _as_names(numbered, beside_words=bool(words))
+        if certain:
+            return True
+        doubtful = doubtful or possible
+    if doubtful:
         raise InputError(
             f"Line {record.line} may be a header or a row: {' | '.join(record.cells)!r:.80}. "
             "Say which with --header or --no-header"
             + (f", and --skip {record.line - 1}." if record.line > 1 else ".")
         )
     return False
+
+
+def _as_names(numbered: dict[str, Counter[str]], beside_words: bool) -> tuple[bool, bool]:
+    """Whether some numbers are surely, and whether possibly, the names of the cells below them."""
+    n, columns = len(numbered), list(numbered.values())
+    fractional = [any(re.search(r"\d[.,]\d", cell) for cell in below) for below in columns]
+    if list(numbered) == list(map(str, range(n))):
+        return sum(fractional) >= 2 and (beside_words or n > 2), n > 3 or sum(fractional) == 2
+
+    values = np.array([_size(cell) for cell in numbered])
+    dwarfs = values > [10 * max(map(_size, below), default=np.inf) for below in columns]
+    steps = np.diff(values)
+    if all(map(_is_year, numbered)) and (abs(steps) <= 10).all():
+        unlike = bool((dwarfs | fractional).all()) if n > 1 else False
+        others = not all(_is_year(cell) for below in columns for cell in below)
+        return unlike, others if n > 1 else bool(dwarfs.all())
+    if n < 2 or columns[0].total() < 3:
+        return False, False
+    whole, rising = all(map(str.isdigit, numbered)), n > 2 and (steps > 0).all()
+    evenly = rising and whole and np.ptp(steps) == 0
+    return False, bool((dwarfs.all() and (whole or rising)) or (evenly and all(fractional)))
+
+
+def _is_year(cell: str) -> bool:
+    return bool(re.fullmatch(r"(19|20)\d\d", cell))
+
+
+def _size(cell: str) -> float:
+    """The least magnitude that the cell can be read as, or 0 if it is no number."""
+    return min((abs(number(cell, mark)) for mark in marks(cell)), default=0.0)

@@ -23,8 +23,13 @@ _PATTERNS = {
 _PLAIN = {mark: str.maketrans(mark + "−", ".-", groups) for mark, groups in _GROUPING.items()}
 
 
+def marks(cell: str) -> str:
+    """The decimal marks with which the cell is a number."""
+    return "".join(mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell))
+
+
 def is_number(cell: str) -> bool:
-    return bool(_marks(cell))
+    return bool(marks(cell))
 
 
 def number(cell: str, mark: str) -> float:
@@ -55,7 +60,7 @@ def decimal_mark(cells: NDArray, semicolons: bool) -> str:
         return "."
     marked = commas | _containing(cells, ".")
     candidates = (cells.flat[k] for k in np.flatnonzero(marked))
-    telling = (marks for marks in map(_marks, candidates) if len(marks) == 1)
+    telling = (found for found in map(marks, candidates) if len(found) == 1)
     if votes := Counter(islice(telling, 1000)):
         return votes.most_common(1)[0][0]
     doubtful = next(filter(is_number, cells[marked & ~commas if semicolons else commas]), None)
@@ -66,11 +71,6 @@ def decimal_mark(cells: NDArray, semicolons: bool) -> str:
             "Name the decimal mark with --decimal point or --decimal comma."
         )
     return "," if semicolons and commas.any() else "."
-
-
-def _marks(cell: str) -> str:
-    """The decimal marks with which the cell is a number."""
-    return "".join(mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell))
 
 
 def _containing(cells: NDArray, sign: str) -> NDArray[np.bool_]:
