@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 from qpforms.cli.arguments import parser
 from qpforms.errors import AccuracyWarning, InputError, QPFormsError
@@ -19,10 +20,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from qpforms.cli import commands  # slow to import, and not needed for --help
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", AccuracyWarning)  # the report gives every status
-            succeeded = getattr(commands, arguments.command)(arguments)
-        sys.stdout.flush()
+        # The report gives every status. Nothing else may reach stdout, and OSQP prints its errors.
+        with (
+            warnings.catch_warnings(action="ignore", category=AccuracyWarning),
+            redirect_stdout(sys.stderr),
+        ):
+            report, succeeded = getattr(commands, arguments.command)(arguments)
+        print(report, flush=True)
         return 0 if succeeded else FAILED
     except BrokenPipeError:  # a reader such as `head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

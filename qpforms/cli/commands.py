@@ -1,4 +1,4 @@
-"""`qpforms check` and `qpforms solve`. Each returns whether it succeeded."""
+"""`qpforms check` and `qpforms solve`. Each returns its report, and whether it succeeded."""
 
 import sys
 from argparse import Namespace
@@ -24,7 +24,7 @@ from qpforms.propositions import check_propositions
 WINE = "Wine (UCI), min-max scaled"
 
 
-def check(arguments: Namespace) -> bool:
+def check(arguments: Namespace) -> tuple[str, bool]:
     nu, C, solver = inputs.read_nu(arguments.nu), inputs.read_cost(arguments.C), arguments.solver
     if arguments.file is None:
         source, dataset = WINE, _wine(arguments)
@@ -35,11 +35,11 @@ def check(arguments: Namespace) -> bool:
     options = {"nu": nu, "C": C, "weights": dataset.weights, "kernel": kernel}
     found = {name: check_propositions(dataset.X, solver=name, **options) for name in solvers}
     show = reports.checks_json if arguments.json else reports.checks_text
-    print(show(reports.describe(source, dataset, kernel), found))
-    return all(check.verdict in ("holds", "not_applicable") for check in found[solvers[0]])
+    succeeded = all(check.verdict in ("holds", "not_applicable") for check in found[solvers[0]])
+    return show(reports.describe(source, dataset, kernel), found), succeeded
 
 
-def solve(arguments: Namespace) -> bool:
+def solve(arguments: Namespace) -> tuple[str, bool]:
     program = find_program(arguments.program)
     value = _parameter(program, arguments)
     settings = Settings(arguments.solver, arguments.tol, arguments.time_limit)
@@ -56,8 +56,8 @@ def solve(arguments: Namespace) -> bool:
     elif arguments.table or arguments.plot:
         print(f"qpforms: Wrote no file, as the status is {solution.status!r}.", file=sys.stderr)
     show = reports.solution_json if arguments.json else reports.solution_text
-    print(show(reports.describe(str(arguments.file), dataset, data.kernel), solution))
-    return solution.status == "optimal"
+    read = reports.describe(str(arguments.file), dataset, data.kernel)
+    return show(read, solution), solution.status == "optimal"
 
 
 def _parameter(program: Program, arguments: Namespace) -> float:
