@@ -38,3 +38,5 @@ from .rationals import Exact as Exact
 from .solution import Solution as Solution
 from .verdicts import Check as Check
 from .verdicts import Report as Report
+
+__version__: str

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ from numpy.testing import assert_allclose
 
 import qpforms as qp
 from qpforms.cli import main
+from qpforms.modeling import backends
+from qpforms.solvers.clock import Clock
 
 CLEAN = "x,y,kind\n0,1,no\n1,1,no\n\n3,1,yes\n4,1,yes\n"
 
@@ -132,6 +135,29 @@ def test_a_missing_extra_is_named(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert main(["solve", "3", "clean.csv", "--plot", "a.png"]) == 2
     assert 'pip install ".[notebook]"' in capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    Path("rows").write_bytes(b"PAR1")
+    assert main(["solve", "3", "rows"]) == 2
+    assert 'pip install ".[parquet]"' in capsys.readouterr().err
+
+
+def test_a_solvers_chatter_stays_out_of_the_json(capfd, monkeypatch):
+    monkeypatch.setitem(backends.TIGHT, "osqp", {**backends.TIGHT["osqp"], "verbose": True})
+    assert main(["solve", "3", "clean.csv", "--solver", "osqp", "--json"]) == 0
+    printed = capfd.readouterr()
+    assert json.loads(printed.out)["status"] == "optimal" and "OSQP v" in printed.err
+
+
+def test_ctrl_c_is_one_line_and_writes_no_file(capsys, monkeypatch):
+    monkeypatch.setattr(Clock, "tick", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(["solve", "3", "clean.csv", "--table", "rows.csv"]) == 130
+    assert capsys.readouterr() == ("", "qpforms: Interrupted.\n") and not Path("rows.csv").exists()
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out.split() == ["qpforms", qp.__version__]
 
 
 def test_help_imports_nothing_heavy():

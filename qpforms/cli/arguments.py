@@ -5,6 +5,8 @@ import codecs
 from contextlib import suppress
 from pathlib import Path
 
+from qpforms import __version__
+
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 FILE_HELP = "delimited text, LIBSVM, Parquet, .npy or .npz"
@@ -17,6 +19,7 @@ def parser() -> argparse.ArgumentParser:
         description="The quadratic programs behind SVMs, solved with proof.",
         epilog=EXIT_CODES,
     )
+    root.add_argument("--version", action="version", version=f"qpforms {__version__}")
     commands = root.add_subparsers(dest="command", required=True)
 
     check = commands.add_parser("check", help="test Propositions 1-3", epilog=EXIT_CODES)

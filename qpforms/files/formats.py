@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from bs4.dammit import UnicodeDammit
 
+from qpforms import extras
 from qpforms.errors import InputError
 from qpforms.files.delimited import Layout, read_delimited
 from qpforms.files.table import Table, listed
@@ -30,7 +31,7 @@ def read_table(path: Path, layout: Layout) -> Table:
         raise InputError("--encoding, --delimiter, --skip and --header are for text files only.")
     try:
         return binary(io.BytesIO(content))
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:  # the readers have no common error for a damaged file
         raise InputError(f"The file is damaged, or holds more than plain arrays: {error}") from None
@@ -81,6 +82,7 @@ def _libsvm(lines: list[str]) -> Table:
 def _parquet(file: io.BytesIO) -> Table:
     import pandas
 
+    extras.require("pyarrow", "parquet")
     frame = pandas.read_parquet(file)
     table = Table("Parquet", frame, list(map(str, frame.columns)))
     if not isinstance(frame.index, pandas.RangeIndex):

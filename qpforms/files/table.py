@@ -32,8 +32,9 @@ class Table:
 
     def take(self, positions: list[int]) -> Any:
         if hasattr(self.cells, "iloc"):
-            return self.cells.iloc[:, positions].to_numpy(na_value=np.nan)
-        return self.cells if positions == list(range(self.width)) else self.cells[:, positions]
+            frame = self.cells.iloc[:, positions]  # pandas 2 cannot fill integers, even with no gap
+            return frame.to_numpy(na_value=np.nan) if frame.isna().any(axis=None) else frame.values
+        return self.cells if len(positions) == self.width else self.cells[:, positions]
 
     def column(self, column: Column) -> NDArray:
         return self.vectors[column] if isinstance(column, str) else dense(self.take([column]))[:, 0]
