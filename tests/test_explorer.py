@@ -64,6 +64,17 @@ def test_the_verdicts_follow_every_change():
         assert repr(explorer.report) == repr(truth)
 
 
+def test_the_verdicts_wait_for_the_mouse_to_let_go():
+    explorer = qp.explore([1, 5, 8])
+    before = explorer.get_state()["_verdicts"]
+    explorer.set_state({"_held": True})
+    explorer.set_state({"nu": 0})
+    assert explorer.solution.parameter == 0 and explorer.get_state()["_verdicts"] == before
+    assert explorer.report[0].verdict == "not_applicable"
+    explorer.set_state({"_held": False})
+    assert explorer.get_state()["_verdicts"][0][1] == "not_applicable" != before[0][1]
+
+
 def test_the_offset_is_shown_as_an_interval_only_if_it_is_one():
     assert "b ∈ [-0.25, 0.25]" in scene(qp.explore([1, 5, 8], program="paired", C=1 / 8))["values"]
     assert "b = 0;" in scene(qp.explore(blobs(0, d=2)[0], program="paired", C=1))["values"]

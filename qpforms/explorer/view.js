@@ -292,6 +292,19 @@ function render({ model, el }) {
   const panels = html("div", { class: "panels" }, left, right);
   el.append(html("div", { class: "qpforms" }, settings.root, tools.root, panels, heading, verdicts));
 
+  // The verdicts wait, faded, while the pointer holds a point or a slider.
+  const release = () => set("_held", false);
+  for (const node of [plane.root, ...el.querySelectorAll("input")]) {
+    node.addEventListener("pointerdown", (event) => {
+      if (event.button !== 0) return;
+      set("_held", true);
+      for (const name of ["pointerup", "pointercancel"]) {
+        window.addEventListener(name, release, { once: true });
+      }
+    });
+  }
+  model.on("change:_held", () => verdicts.classList.toggle("waiting", model.get("_held")));
+
   model.on("change:_scene", draw);
   model.on("change:_verdicts", drawVerdicts);
   model.on("change:points", drawPanels);

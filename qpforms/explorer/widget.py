@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from qpforms import engine, text
 from qpforms.core import inputs
-from qpforms.core.arrays import Array
+from qpforms.core.arrays import Array, dense
 from qpforms.core.data import Data
 from qpforms.core.kernels.functions import RBF, Polynomial, Precomputed
 from qpforms.core.task import TABLE, Task, find_program
@@ -21,12 +21,12 @@ from qpforms.explorer import scene
 from qpforms.plot.plane import Window
 from qpforms.propositions import check_proposition_1, check_proposition_2, check_proposition_3
 from qpforms.solution import Solution
-from qpforms.verdicts import Report
+from qpforms.verdicts import Check, Report
 
 MAX_ROWS = 2000
 SETTINGS = engine.Settings(time_limit=5.0, progress=False)
 STATE = ("points", "program", "C", "nu", "kernel")
-CHECKS = ((check_proposition_1, "nu"), (check_proposition_2, "C"), (check_proposition_3, "C"))
+CHECKS = {check_proposition_1: "nu", check_proposition_2: "C", check_proposition_3: "C"}
 
 
 class Explorer(anywidget.AnyWidget):
@@ -44,12 +44,12 @@ class Explorer(anywidget.AnyWidget):
         to_json=lambda kernel, self: self._kernel_to_json(kernel),
         from_json=lambda state, self: self._kernel_from_json(state),
     )
+    _held: Any = traitlets.Bool().tag(sync=True)  # whether the mouse is holding a point or slider
     _setup: Any = traitlets.Dict().tag(sync=True)
     _scene: Any = traitlets.Dict().tag(sync=True)
     _verdicts: Any = traitlets.List().tag(sync=True)
 
     solution: Solution | None = None
-    report: Report | None = None
 
     def __init__(self, X: Any, y: Any, *, program: str, C: float, nu: float, kernel: Any) -> None:
         rows, self._columns = inputs.read_rows(X, copy=False)
@@ -59,7 +59,7 @@ class Explorer(anywidget.AnyWidget):
                 "qpforms.plot.boundary."
             )
         _require_few(rows.n)
-        table = rows.X if isinstance(rows.X, np.ndarray) else rows.X.toarray()
+        table = dense(rows.X)
         signs, self._classes = np.ones(rows.n), np.array([-1, 1])
         if y is not None:
             signs, self._classes = inputs.read_labels(y, rows.n)
@@ -75,14 +75,16 @@ class Explorer(anywidget.AnyWidget):
 
         names = self._columns or (["x"] if rows.d == 1 else ["x₁", "x₂"])
         self._setup = {
-            "programs": {name: f"{name} ({each.equations[0]})" for name, each in TABLE.items()},
+            "programs": {name: text.title(each) for name, each in TABLE.items()},
             "axes": [text.clip(name, 40) for name in names],
             "labels": [text.clip(label, 16) for label in self._classes],
             # C·|x|² matters for a linear kernel, and C alone for an RBF.
             "decades": {"C": _decades(3, 1.0, 1 / spread), "gamma": _decades(2, 1 / spread)},
         }
+        self._checks: dict[Any, Check] = {}
         self._update("points")
         self.observe(lambda change: self._update(change["name"]), STATE)
+        self.observe(lambda _: self._send_verdicts(), "_held")
 
     @property
     def X(self) -> Array:
@@ -95,6 +97,19 @@ class Explorer(anywidget.AnyWidget):
         return self._classes[(self._table[:, -1] > 0).astype(np.intp)]
 
     @property
+    def report(self) -> Report | None:
+        """The three checks, or None while the points cannot form the programs."""
+        try:
+            for check, parameter in CHECKS.items():
+                if check not in self._checks:
+                    self._checks[check] = check(
+                        self.X, getattr(self, parameter), kernel=self.kernel
+                    )
+        except InputError:  # the solve refused these points too, and the scene says why
+            return None
+        return Report(tuple(self._checks[check] for check in CHECKS))
+
+    @property
     def _table(self) -> Array:
         return np.reshape(self.points, (-1, self._width + 1))
 
@@ -103,9 +118,11 @@ class Explorer(anywidget.AnyWidget):
         return f"Explorer of {title}, on {len(self.points)} points (live in a running notebook)"
 
     def _update(self, changed: str) -> None:
-        """The checks are most of the work, so the picture is sent ahead of them."""
+        for check, parameter in CHECKS.items():
+            if changed in ("points", "kernel", parameter):
+                self._checks.pop(check, None)
         self._solve()
-        self._check(changed)
+        self._send_verdicts()
 
     def _solve(self) -> None:
         program, X = TABLE[self.program], self.X
@@ -123,19 +140,11 @@ class Explorer(anywidget.AnyWidget):
         self._frame()
         self._scene = scene.describe(program, self._window, self.solution, refusal)
 
-    def _check(self, changed: str) -> None:
-        """Redo the checks that the change can affect."""
-        try:
-            checks = tuple(
-                check(self.X, getattr(self, parameter), kernel=self.kernel)
-                if self.report is None or changed in ("points", "kernel", parameter)
-                else self.report[i]
-                for i, (check, parameter) in enumerate(CHECKS)
-            )
-        except InputError:  # the solve refused these points too, and the scene says why
-            checks = ()
-        self.report = Report(checks) if checks else None
-        self._verdicts = [[check.name, check.verdict, check.reason] for check in checks]
+    def _send_verdicts(self) -> None:
+        """The checks are most of the work, so they wait until the mouse lets go."""
+        if not self._held:
+            checks = () if (report := self.report) is None else report
+            self._verdicts = [[check.name, check.verdict, check.reason] for check in checks]
 
     def _frame(self) -> None:
         """Keep the window still under the mouse: move it only when it no longer fits."""
