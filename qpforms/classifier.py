@@ -27,11 +27,12 @@ class Classifier(ABC):
     classes: NDArray
     width: int  # the number of columns of X
     columns: inputs.Names
+    kernel: Any
 
     @staticmethod
     def of(data: Data, w: Array, offset: float) -> "Classifier":
         classes = np.array([-1, 1]) if data.classes is None else data.classes
-        rows, common = data.all_rows, (offset, classes, data.points.d, data.columns)
+        rows, common = data.all_rows, (offset, classes, data.points.d, data.columns, data.kernel)
         if isinstance(rows, KernelRows):
             support = np.flatnonzero(w)
             return _Expansion(w[support], *common, rows.matrix.table.take(support))

@@ -140,12 +140,16 @@ class Solution:
         return True
 
     @property
+    def kernel(self) -> Any:
+        """The program's kernel, or None if it is linear."""
+        source = self.data or self.classifier
+        return source and source.kernel
+
+    @property
     def title(self) -> str:
         if self.program is None:
             return "quadratic program"
-        name = self.program.parameter
-        setting = f", {name} = {self.parameter:.6g}" if name else ""
-        return f"{self.program.name} ({self.program.equations[0]}){setting}"
+        return text.title(self.program, self.kernel, self.parameter)
 
     def summary(self) -> list[tuple[str, str]]:
         """The lines of the printed table."""

@@ -1,11 +1,28 @@
-"""Short plain-text forms of arrays and tables."""
+"""Short plain-text forms of programs, arrays and tables."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 
+from qpforms.core.kernels.functions import RBF, Polynomial, Precomputed
+from qpforms.core.task import Program
+
 SHOWN = 6
+
+
+def title(program: Program, kernel: Any = None, value: float | None = None) -> str:
+    """A program by name and number, with its C or ν and its kernel if it has them."""
+    parts = [f"{program.name} ({program.equations[0]})"]
+    if value is not None:
+        parts.append(f"{program.parameter} = {value:.6g}")
+    if isinstance(kernel, RBF | Polynomial):
+        settings = ", ".join(f"{setting:.3g}" for setting in astuple(kernel))
+        parts.append(f"{type(kernel).__name__}({settings})")
+    elif kernel is not None:
+        parts.append(f"{'precomputed' if isinstance(kernel, Precomputed) else 'custom'} kernel")
+    return ", ".join(parts)
 
 
 def numbers(values: Any) -> str:

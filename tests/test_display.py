@@ -8,6 +8,7 @@ import pytest
 from conftest import blobs, build, may_fall_short
 
 import qpforms as qp
+from qpforms.estimators import SoftMarginSVM
 
 
 def parse(thing):
@@ -65,6 +66,24 @@ def test_a_solution_says_why_each_row_is_a_support_vector():
         ["3", "a", "0.5", "1.5", "1", "0", "violates the margin"],
         ["4", "b", "0.5", "0.5", "1", "0", "violates the margin"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "name"),
+    [
+        (None, ""),
+        (qp.RBF(0.5), ", RBF(0.5)"),
+        (qp.Polynomial(2, 1, 3), ", Polynomial(2, 1, 3)"),
+        (qp.Precomputed(), ", precomputed kernel"),
+        (lambda A, B: A @ B.T, ", custom kernel"),
+    ],
+)
+def test_titles_name_the_kernel(kernel, name):
+    X, y = [[2, 1], [1, 2]], [0, 1]
+    problem, fitted = qp.soft_margin(X, y, 2, kernel=kernel), SoftMarginSVM(2, kernel=kernel)
+    for solution in (qp.solve(problem), fitted.fit(X, y).solution_):
+        assert solution.title == f"soft_margin (3), C = 2{name}" and solution.kernel == kernel
+    assert qp.path(problem).title == f"soft_margin (3){name}"
 
 
 def test_names_and_labels_stay_text():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qpforms import text
+from qpforms.core.arrays import Array, Index
 
 if TYPE_CHECKING:
     from qpforms.solution import Solution
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 SUPPORT_ROWS = 8
 LONGEST_NAME = 40
+PROOF_CASES = ("I", "II", "IIIa", "IIIb")
 
 _GOOD, _BAD, _UNSURE = ("✓", "0,158,115"), ("✗", "213,94,0"), ("?", "230,159,0")
 _BADGES = {
@@ -25,8 +27,7 @@ _BADGES = {
     "unbounded": _BAD,
     "not_applicable": ("–", "128,128,128"),
 }
-_HEADINGS = {"xi": "ξ", "alpha": "α", "beta": "β", "case": "why it is a support vector"}
-_REASONS = {"on margin": "on the margin", "violator": "violates the margin"}
+_GREEK = {"xi": "ξ", "alpha": "α", "beta": "β"}
 
 
 def solution(solution: "Solution") -> str:
@@ -53,39 +54,47 @@ def check(check: "Check") -> str:
         evidence = _plain_zeros(f"distance {check.distance:.1e}, error bound {check.bound:.1e}")
     parts = [_line(check.reason), _table(header, sides, numeric=range(2, len(header)))]
     if check.cases is not None and check.solutions[0].lists_rows:
-        counts = zip(*np.unique(check.cases, return_counts=True), strict=True)
-        listed = ", ".join(f"{count:,} in case {case}" for case, count in counts)
+        counts = {case: np.count_nonzero(check.cases == case) for case in PROOF_CASES}
+        listed = ", ".join(f"{count:,} in case {case}" for case, count in counts.items() if count)
         parts.append(_line(f"Rows in the proof: {listed}.", faint=True))
     return _card(check.name, check.verdict, evidence, *parts)
 
 
 def _support(solution: "Solution") -> str:
     """The rows that hold the classifier in place: those on the margin, then the worst violators."""
-    assert solution.support is not None and solution.classifier is not None
-    if not (len(solution.support) and solution.lists_rows):
+    support, values = solution.support, solution._row_columns()
+    assert support is not None and solution.classifier is not None
+    if not (len(support) and solution.lists_rows):
         return ""
-    frame = solution.to_frame().iloc[solution.support]
-    violates = (frame["case"] == "violator").to_numpy()
-    free, capped = frame[~violates].nlargest(SUPPORT_ROWS, "alpha"), frame[violates]
-    free = free.head(max(SUPPORT_ROWS - len(capped), SUPPORT_ROWS // 2))
-    if len(capped):
-        capped = capped.nlargest(SUPPORT_ROWS - len(free), "xi" if "xi" in frame else "alpha")
-    shown = frame.loc[[*free.index, *capped.index]]
+    violates = np.zeros(len(values["alpha"]), dtype=bool)
+    violates[solution.violators] = True
+    capped, free = support[violates[support]], support[~violates[support]]
+    free = _largest(values["alpha"], free, max(SUPPORT_ROWS - len(capped), SUPPORT_ROWS // 2))
+    capped = _largest(values.get("xi", values["alpha"]), capped, SUPPORT_ROWS - len(free))
+    shown = np.append(free, capped)
 
-    columns: dict[str, Any] = {"row": shown.index}
+    columns: dict[str, Any] = {"row": shown}
     if solution.data is not None and solution.data.signs is not None:
-        labels = solution.classifier.classes[(solution.data.signs[shown.index] > 0).astype(int)]
+        labels = solution.classifier.classes[(solution.data.signs[shown] > 0).astype(int)]
         columns["label"] = [text.clip(label, LONGEST_NAME) for label in labels]
-    for name, values in shown.items():
-        cells = [_REASONS.get(v, v) if name == "case" else f"{v + 0.0:.4g}" for v in values]
-        columns[_HEADINGS.get(str(name), str(name))] = cells
-    numeric = [i for i, name in enumerate(columns) if name not in ("label", _HEADINGS["case"])]
+    for name, column in values.items():
+        columns[_GREEK.get(name, name)] = [f"{value + 0.0:.4g}" for value in column[shown]]
+    numeric = [i for i, name in enumerate(columns) if name != "label"]
+    reasons = ["on the margin"] * len(free) + ["violates the margin"] * len(capped)
+    columns["why it is a support vector"] = reasons
     table = _table(list(columns), zip(*columns.values(), strict=True), numeric)
-    if more := len(frame) - len(shown):
+    if more := len(support) - len(shown):
         table += _line(f"{more:,} more in to_frame()", faint=True)
     if solution.status != "optimal":
         table += _line("The numbers are this point's; the reasons are the optimum's.", faint=True)
     return table
+
+
+def _largest(values: Array, rows: Index, count: int) -> Index:
+    """Those of the rows with the largest values, in falling order."""
+    if len(rows) > count:
+        rows = np.sort(rows[np.argpartition(-values[rows], count)[:count]])
+    return rows[np.argsort(-values[rows], kind="stable")]
 
 
 def _plain_zeros(words: str) -> str:

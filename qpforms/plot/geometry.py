@@ -26,7 +26,7 @@ def boundary(
     view = View(solution, X, y)
     if solution.infeasibility is not None:
         return _overlap(view, ax)
-    if view.is_spatial and view.points.shape[1] == 2:
+    if view.is_planar:
         return _plane(view, style.axes(ax, 5.4))
     return _profile(view, style.axes(ax))
 
@@ -66,7 +66,7 @@ def _overlap(view: View, ax: "Axes | None") -> "Axes":
     """The rows whose weighted means, one for each class, are the same point."""
     weights = view.solution.infeasibility
     assert weights is not None
-    if view.is_spatial and view.points.shape[1] == 2:
+    if view.is_planar:
         at, names = view.points, view.axis_names
     else:
         along, name = layers.abscissa(view)

@@ -34,7 +34,7 @@ def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
     dashes = {"color": style.ink(ax), "linewidth": 1.3, "linestyle": "--", "zorder": 3.5}
     sides = [_Side(check, *pair) for pair in zip(views, (band, dashes), strict=True)]
 
-    if first.is_spatial and first.points.shape[1] == 2:
+    if first.is_planar:
         at = _paired_rows(ax, first.points[:n][kept], first.has_kernel)
         window = Window.around(at)
         for side in sides:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpforms.core import inputs
-from qpforms.core.arrays import Array, Index, Matrix
+from qpforms.core.arrays import Array, Index, Matrix, dense
 from qpforms.core.kernels.functions import Precomputed
 from qpforms.core.task import Program
 from qpforms.errors import InputError
@@ -57,8 +57,7 @@ class View:
 
     @property
     def has_kernel(self) -> bool:
-        data = self.solution.data
-        return "w" not in self.solution.primal if data is None else data.kernel is not None
+        return self.solution.kernel is not None
 
     @cached_property
     def table(self) -> tuple[Matrix, inputs.Names]:
@@ -78,8 +77,11 @@ class View:
     @property
     def is_spatial(self) -> bool:
         """Whether the rows can be drawn where they are."""
-        kernel = self.solution.data and self.solution.data.kernel
-        return self.table[0].shape[1] <= 2 and not isinstance(kernel, Precomputed)
+        return self.table[0].shape[1] <= 2 and not isinstance(self.solution.kernel, Precomputed)
+
+    @property
+    def is_planar(self) -> bool:
+        return self.is_spatial and self.table[0].shape[1] == 2
 
     def mirrored(self, values: Array) -> Array:
         """Coordinates of the caller's rows, then those of their mirror images if there are any.
@@ -92,8 +94,7 @@ class View:
 
     @cached_property
     def points(self) -> Array:
-        X: Any = self.table[0]
-        return self.mirrored(X if isinstance(X, np.ndarray) else X.toarray())
+        return self.mirrored(dense(self.table[0]))
 
     @property
     def axis_names(self) -> list[str]:
