@@ -12,6 +12,7 @@ import scipy.sparse
 from conftest import (
     EXACT_CASES,
     HARD_INPUTS,
+    awkward,
     blobs,
     build,
     build_case,
@@ -215,6 +216,33 @@ def test_events_give_the_cases_and_at_needs_no_solver(name, kernel, monkeypatch)
                 assert case == {0: "outside", 1: "violator"}.get(share, "on margin")
 
 
+@pytest.mark.parametrize(
+    ("name", "seed", "n"),
+    [("one_class_nu", 270, 60), ("one_class_c", 516, 150), ("soft_margin", 97, 150)],
+)
+def test_at_is_sharp_at_breakpoints_without_the_solver(name, seed, n, monkeypatch):
+    path = qp.path(build(name, **awkward(seed, n)))
+    monkeypatch.delattr(settling, "solve")
+    for solution in path.solutions(path.grid(8)):
+        assert solution.degenerate or solution.w_error <= 1e-8 * np.linalg.norm(solution.w)
+
+
+def test_rounding_does_not_hide_the_end_of_a_path():
+    path = qp.path(build("soft_margin", **awkward(897, 150)))
+    assert path.high == np.inf
+    assert_allclose(path.at(1e12).w, [-0.5, 3])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_kernel_sweep_agrees_with_solves(name):
+    X, y = blobs(0, n=100)
+    limits = {"low": 0.05} if name == "one_class_nu" else {"high": 100}
+    swept = list(qp.path(build(name, X, y, kernel=qp.RBF(0.5)), **limits).sweep())
+    for each in swept[::25]:
+        truth = qp.solve(build(name, X, y, each.parameter, each.parameter, kernel=qp.RBF(0.5)))
+        assert_allclose(vector(each), vector(truth), atol=1e-9)
+
+
 @pytest.mark.parametrize("name", ["paired", "paired_no_offset"])
 def test_paired_paths_are_that_of_2_at_half_the_C(name):
     X, y = blobs(5)
@@ -232,7 +260,7 @@ def test_a_range_is_part_of_the_whole():
 
 
 def test_a_faulty_walk_is_noticed_and_at_stays_right(monkeypatch):
-    def skip(elbow, walk, stop, steps):
+    def skip(elbow, walk, stop):
         walk.now[0] = stop
 
     monkeypatch.setattr(tracing, "advance", skip)

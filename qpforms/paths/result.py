@@ -1,15 +1,19 @@
 """A solution path: where its active set changes, and the Solution at any value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.sparse
 
 from qpforms import text
 from qpforms.core import inputs, rounding
 from qpforms.core.arrays import Array, frozen
 from qpforms.core.form import Point
+from qpforms.core.kernels.matrix import Budget
+from qpforms.core.kernels.space import KernelRows
 from qpforms.core.task import Data, Program, Task
 from qpforms.errors import InputError
 from qpforms.outcome import Candidate, Outcome, warn_unless_certified
@@ -48,32 +52,30 @@ class Path:
     @property
     def events(self) -> list[Event]:
         """Which of the caller's rows reach or leave the margin at each breakpoint."""
-        task, net = Task(self.program, self.data, 1.0), self._net
-        members: list[list[int]] = [[] for _ in self._repeats.first]
-        for row, group in enumerate(task.expand(self._repeats.group, fill=-1).tolist()):
-            if group >= 0:
-                members[group].append(row)
-        columns = (part.tolist() for part in (net.values, net.rows, net.before, net.after))
-        return sorted(
-            Event(value, row, CASES[before + 1], CASES[after + 1])
-            for value, group, before, after in zip(*columns, strict=True)
-            for row in members[group]
-        )
+        net, groups = self._net, Task(self.program, self.data, 1.0).expand(self._repeats.group, -1)
+        rows = np.flatnonzero(groups >= 0)
+        members = scipy.sparse.coo_array((np.ones(len(rows)), (groups[rows], rows))).tocsr()
+        change, rows = members[net.rows].nonzero()
+        order = np.lexsort((rows, net.values[change]))
+        change, cases = change[order], np.array(CASES, dtype=object)
+        sides = cases[net.before[change] + 1], cases[net.after[change] + 1]
+        return list(map(Event, net.values[change].tolist(), rows[order].tolist(), *sides))
 
     def at(self, value: float) -> Solution:
         """The certified Solution at one value, from the equations of its piece."""
-        solution = self._solution(self.data.fresh(), value)
-        warn_unless_certified(solution)
-        return solution
+        return self._solution(self.data.fresh(), value)
 
     def solutions(self, values: Any = None) -> list[Solution]:
         """The Solutions at several values, by default those of `grid`."""
-        values = self.grid() if values is None else inputs.read_numbers(values, "values")
         data = self.data.fresh()
-        solutions = [self._solution(data, value) for value in np.ravel(values)]
-        for solution in solutions:
-            warn_unless_certified(solution)
-        return solutions
+        return [self._solution(data, value) for value in self._read(values)]
+
+    def sweep(self, values: Any = None) -> Iterator[Solution]:
+        """As `solutions`, one at a time. With a kernel it is quicker, as `w_error` is looser."""
+        data = self.data.fresh()
+        if isinstance(data.all_rows, KernelRows):
+            data.all_rows.matrix.budget = Budget(accuracy=settling.TOL / 5)
+        return (self._solution(data, value) for value in self._read(values))
 
     def grid(self, size: int = 100) -> Array:
         """About `size` values that show the path: half are evenly spread, and half breakpoints."""
@@ -91,7 +93,7 @@ class Path:
 
     def decision_function(self, X: Any, values: Any = None) -> Array:
         """The scores of new rows: a line for each value, and a column for each row of X."""
-        return np.array([solution.decision_function(X) for solution in self.solutions(values)])
+        return np.array([solution.decision_function(X) for solution in self.sweep(values)])
 
     def score(self, X: Any, y: Any = None, values: Any = None) -> "pandas.Series":
         """The share of held-out rows that are predicted as y, indexed by C or ν.
@@ -103,22 +105,18 @@ class Path:
         n, classes = inputs.read_rows(X, copy=False)[0].n, self.data.classes
         if y is None and classes is not None:
             raise InputError("y is missing: this program needs a label for each row of X.")
-        labels = np.ones(n) if y is None else np.ravel(y)
+        labels = np.ones(n) if y is None else inputs.read_some_labels(y, n)
         known = [-1, 1] if classes is None else classes.tolist()
-        if len(labels) != n:
-            raise InputError(
-                f"y has length {len(labels)}, but needs {n} entries: one per row of X."
-            )
         if strange := [label for label in labels.tolist() if label not in known]:
             raise InputError(f"y has the label {strange[0]!r}, but the classes are {known}.")
-        solutions = self.solutions(values)
+        index = pandas.Index(self._read(values), name=self.program.parameter)
+        solutions = self.sweep(index)
         shares = [np.nan if s.degenerate else np.mean(s.predict(X) == labels) for s in solutions]
-        index = pandas.Index([s.parameter for s in solutions], name=self.program.parameter)
         return pandas.Series(shares, index, name="accuracy")
 
     @property
     def title(self) -> str:
-        return f"{self.program.name} ({self.program.equations[0]})"
+        return text.title(self.program, self.data.kernel)
 
     def __repr__(self) -> str:
         bends = self.breakpoints
@@ -133,6 +131,9 @@ class Path:
     def _net(self) -> Changes:
         return self._changes.net(self.low, self.high)
 
+    def _read(self, values: Any) -> Array:
+        return self.grid() if values is None else inputs.read_numbers(values, "values").ravel()
+
     def _solution(self, data: Data, value: Any) -> Solution:
         name = self.program.parameter
         value = inputs.read_nu(value) if name == "nu" else inputs.read_cost(value)
@@ -144,7 +145,8 @@ class Path:
         proof = settling.certified(task.form, self._estimate(task), clock)
         candidate = Candidate(rounding.to_floats(proof), rounds_witness=True)
         outcome = Outcome(task, candidate, proof, "path", clock.iterations, clock.seconds)
-        return outcome.solution(settling.TOL)
+        warn_unless_certified(solution := outcome.solution(settling.TOL))
+        return solution
 
     def _estimate(self, task: Task) -> Point:
         if task.value < self._threshold:  # w = 0, and α is as at ν₀

@@ -7,11 +7,12 @@ from qpforms.core import offsets, precise
 from qpforms.core.arrays import EPS, Array, Index
 from qpforms.core.certificate import Dual, Proof, Restriction, clip, misplaced, prove
 from qpforms.core.form import Form, Point
+from qpforms.engine import Settings
 from qpforms.solvers import active_set, dual, native
 from qpforms.solvers.basis import Basis
 from qpforms.solvers.clock import Clock
 
-TOL = 1e-8
+TOL = Settings.tol
 # A gap, and a relative error of w, that need no second opinion from the solver.
 CLOSE, SHARP = 1e-13, 5e-9
 # Rows that join the free ones when a point is refined, in case it lies at a breakpoint.
@@ -54,16 +55,24 @@ def _refined(form: Form, point: Point, free: Index, clock: Clock) -> Proof:
     count = min(len(free) + NEIGHBOURS, form.n)
     near = np.argpartition(np.abs(form.shortfalls(point.x[0])), count - 1)[:count]
     proof = active_set.finish(Restriction(form, np.union1d(free, near), point.gamma), point, clock)
-    # Ties that hold only to rounding can leave a tiny gap and yet few digits of w.
-    size = form.rows.norm(proof.x[0, :-1])
-    if proof.relative_gap(TOL) <= CLOSE and not SHARP * size < proof.error < size:
-        return proof
-    return min(proof, solve(form, clock), key=lambda proof: proof.error)
+    if not _is_sharp(proof):  # at a breakpoint, rounding that those rows cannot see
+        proof = active_set.solve(form, proof.point, clock)[0]
+    if not _is_sharp(proof):
+        proof = min(proof, solve(form, clock), key=lambda proof: proof.error)
+    return proof
+
+
+def _is_sharp(proof: Proof) -> bool:
+    """Ties that hold only to rounding can leave a tiny gap and yet few digits of w."""
+    form = proof.form
+    size = form.rows.norm(proof.x[0, :-1]) + form.delta * 1e-12 * form.rows.extent.radius
+    return proof.relative_gap(TOL) <= CLOSE and not SHARP * size < proof.error < size
 
 
 def _verified(form: Form, point: Point, free: Index, clock: Clock) -> Proof:
     gamma, t, rows = point.gamma[0], point.x[0, -1], form.rows
-    w = rows.combine(form.sign * gamma * form.kappa)
+    rows.scores(moment := rows.combine(form.sign * gamma))  # the proof only rescales this product
+    w = form.kappa * moment
     proof = prove(form, precise.as_pair(np.append(w, t)), Dual.of(form, point.gamma))
     rounding = EPS * (form.q + abs(t) + rows.extent.radius * rows.unsigned_norm(w))
     noise = 64 * (float(np.max(proof.r_error)) + rounding)
@@ -97,8 +106,10 @@ def _by_gram(form: Form, gamma: Array, elbow: Index) -> Point:
     x = np.zeros(form.rows.d + 1)
     for _ in range(2):
         moment = form.precise_moment(precise.as_pair(gamma))[0]
-        x[:-1] = form.kappa * moment[:-1]
-        right = np.append(form.shortfalls(x)[elbow], -unit * form.kappa * moment[-1])
+        # Unlike w, Zᵀγ changes on few rows along the path, and only those cost kernel values.
+        x[:-1], scores = form.kappa * moment[:-1], form.kappa * form.rows.scores(moment[:-1])
+        r = (form.q - form.sign * scores - form.a * x[-1])[elbow]
+        right = np.append(r, -unit * form.kappa * moment[-1])
         step = lapack.dgetrs(factors, order, right)[0]
         if not np.isfinite(step).all():
             break

@@ -36,8 +36,7 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
     if not form.rows.explicit:  # the proofs along the way need not compute the kernel again
         rows = KernelRows.of_gram(elbow.table)
         form = replace(form, rows=rows, sign=np.ones(n), fixed=np.zeros((2, n + 1)))
-    steps = int(np.clip(4e9 / (n * len(elbow.rows)), 2000, 20_000))
-    walk = empty_walk(form.caps, steps)
+    walk = empty_walk(form.caps)
     # Before this λ every margin violation is as it is at C = 0.
     size = elbow.magnitude @ elbow.magnitude if elbow.explicit else elbow.eta**2
     lam = min(start, 4 * float(size * form.caps.sum()) or 1.0)
@@ -57,7 +56,7 @@ def trace(form: Form, start: float, end: float, least_mass: float, clock: Clock)
             break
         walk.logged[:], walk.now[2] = logged, 0
         _restart(elbow, walk, proof, lam)
-        ended = advance(elbow, walk, max(end, lam / span), steps)
+        ended = advance(elbow, walk, max(end, lam / span))
         reached = float(walk.now[0])
         if not reached < lam:  # rounding has made a tie cycle: step over it
             reached, walk.shortfall[:] = max(end, lam / 1.001), np.inf

@@ -20,6 +20,8 @@ ZERO, FREE, CAPPED = -1.0, 0.0, 1.0
 LAMBDA, MASS, ROW, BEFORE, AFTER = range(5)
 # If the next breakpoint is at a λ this many times the present one, floats cannot see it.
 OUT_OF_SIGHT = 1e-8
+# A stretch ends after this many pieces, or multiplications: compiled code is deaf to Ctrl-C.
+STEPS, WORK = 20_000, 2e9
 
 
 class Walk(NamedTuple):
@@ -32,9 +34,9 @@ class Walk(NamedTuple):
     now: Array  # λ, Σγ and the length of the log
 
 
-def empty_walk(caps: Array, steps: int) -> Walk:
+def empty_walk(caps: Array) -> Walk:
     gamma, shortfall, side, logged = np.zeros((4, len(caps)))
-    log = np.empty((2 * steps + 8 * len(caps), 5))
+    log = np.empty((2 * STEPS + 8 * len(caps), 5))
     return Walk(np.array(caps), gamma, shortfall, side, logged, log, np.zeros(3))
 
 
@@ -52,12 +54,12 @@ def seat(elbow: Elbow, walk: Walk) -> None:
 
 
 @jit
-def advance(elbow: Elbow, walk: Walk, stop: float, steps: int) -> bool:
-    """Lower λ to `stop`, or by about `steps` pieces. Return whether the path's end is in sight."""
+def advance(elbow: Elbow, walk: Walk, stop: float) -> bool:
+    """Lower λ to `stop`, or as far as a stretch goes. Return whether the path's end is in sight."""
     n, index, shortfall, side = len(walk.side), elbow.rows, walk.shortfall, walk.side
     d, coef, rates = np.empty(len(index)), np.empty(len(index)), np.empty(n)
-    watched, start, ignoring = side.copy(), walk.now[0], False
-    for taken in range(steps + 20 * n):
+    watched, start, ignoring, work = side.copy(), walk.now[0], False, 0
+    for taken in range(STEPS + 20 * n):
         if walk.now[2] + 2 * len(index) > len(walk.log):
             break
         noise, m, lam = direction(elbow, d, rates), elbow.size[0], walk.now[0]
@@ -65,13 +67,15 @@ def advance(elbow: Elbow, walk: Walk, stop: float, steps: int) -> bool:
         row = index[position] if position >= 0 else n
         for i in range(n):
             gap, rate = watched[i] * shortfall[i], watched[i] * rates[i]
-            if (gap <= step * rate) & (rate > noise):
+            # A gap that would close only as λ reaches 0, to within rounding, never does.
+            if (gap <= step * rate) & (lam * (rate - noise) > max(gap, 0.0)):
                 reach = max(gap, 0.0) / rate
                 if reach < step or i < row:
                     step, row, position = reach, i, -1
 
         ended = lam - step <= OUT_OF_SIGHT * start
-        pause = step >= lam - stop or (taken >= steps and step > 1e-6 * lam)
+        work += n * (4 + (len(elbow.table) if elbow.explicit else m))
+        pause = step >= lam - stop or ((taken >= STEPS or work >= WORK) and step > 1e-6 * lam)
         if pause:  # within a piece, where the active set is beyond doubt
             step = lam - stop if step >= lam - stop else step / 2
         if step > 0:

@@ -1,5 +1,6 @@
 """A solution path: how w, α and the link between ν and C change along it."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
         raise InputError(f"show must be 'w', 'alpha' or 'nu', not {show!r}.")
     values = path.grid(VALUES)
     values, bends, ax = values[values > 0], path.breakpoints, style.axes(ax, 4.4)
-    label = drawers[show](ax, path, values, path.solutions(values))
+    label = drawers[show](ax, path, values, path.sweep(values))
     against_nu = path.program.parameter == "nu" and show != "nu"
     if against_nu or path.program.parameter == "C":
         rug = {"marker": "|", "color": style.GREY, "transform": ax.get_xaxis_transform()}
@@ -40,7 +41,7 @@ def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
     return style.finish(ax, f"Path of {path.title}", "ν" if against_nu else "C", label)
 
 
-def _w(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> str:
+def _w(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> str:
     if path.data.kernel is not None:
         # Primal and dual objectives meet, and the dual is q·Σα − ½|w|².
         q = path.program.parameter == "C"
@@ -60,11 +61,11 @@ def _w(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> str:
     return "w"
 
 
-def _alpha(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> str:
-    kept = np.flatnonzero(np.resize(path.data.weights, len(solutions[0].alpha)))
+def _alpha(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> str:
+    kept = np.flatnonzero(np.tile(path.data.weights, 1 + path.program.paired))
     rows = kept[np.linspace(0, len(kept) - 1, min(len(kept), MOST_ROWS)).round().astype(int)]
-    alpha = np.array([each.alpha[rows] for each in solutions])
-    shares = alpha / (alpha + np.array([each.beta[rows] for each in solutions]))
+    alpha, beta = np.stack([(each.alpha[rows], each.beta[rows]) for each in solutions], axis=1)
+    shares = alpha / (alpha + beta)
     sample = f", {len(rows)} of {len(kept):,} rows" if len(rows) < len(kept) else ""
     signs, n = path.data.signs, len(path.data.weights)
     positive = rows < n if signs is None else signs[rows] > 0
@@ -77,13 +78,13 @@ def _alpha(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> 
     return f"α as a share of its cap{sample}"
 
 
-def _nu(ax: "Axes", path: Path, values: Array, solutions: list[Solution]) -> str:
+def _nu(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> str:
     total = path.data.weights.sum() * (1 + path.program.paired)
     if path.program.parameter == "C":
         C, nu = values, np.array([each.alpha.sum() for each in solutions]) / (values * total)
     else:  # each ν has an interval of ρ, and so of C
-        rho = np.array([each.offset_interval for each in solutions])
-        real = np.isfinite(rho) & (rho > 0) & ~np.array([[each.degenerate] for each in solutions])
+        rho = np.array([(0, 0) if each.degenerate else each.offset_interval for each in solutions])
+        real = np.isfinite(rho) & (rho > 0)
         nu = np.column_stack([values, values])[real]
         C = 1 / (nu * total * rho[real])
     ax.plot(C, nu, color=style.GREEN, label="ν = Σα / (Cn)")
