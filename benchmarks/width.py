@@ -34,6 +34,7 @@ import qpforms as qp
 from qpforms import engine, plot
 from qpforms.core.task import TABLE, Task
 from qpforms.estimators import OneClassSVM, SoftMarginSVM
+from qpforms.paths.events import Event
 
 C, NU = 0.7, 0.3
 # Small and usual numbers of rows. The third size is ten times the usual one.
@@ -234,9 +235,9 @@ def path(case):
 
 
 def events(case):
-    """making and sorting as many tuples"""
+    """making and sorting as many Events"""
     columns = list(zip(*case.path.events, strict=True))
-    return least(lambda: case.path.events), least(lambda: sorted(zip(*columns, strict=True)))
+    return least(lambda: case.path.events), least(lambda: sorted(map(Event, *columns)))
 
 
 def path_scores(call):
@@ -257,10 +258,13 @@ def scoring_time(case):
     return least(lambda: [table.values(X[block]).shape for block in table.blocks(case.n)])
 
 
-def predict(case):
-    """a sum that checks X and one product; with a kernel, its values alone"""
-    solution = case.solution
-    return least(lambda: solution.predict(case.X)), scoring_time(case)
+def scoring(subject, method):
+    def line(case):
+        """a sum that checks X and one product; with a kernel, its values alone"""
+        call = getattr(subject(case), method)
+        return least(lambda: call(case.X)), scoring_time(case)
+
+    return line
 
 
 def estimator(case):
@@ -268,12 +272,6 @@ def estimator(case):
     if case.program == "soft_margin":
         return SoftMarginSVM(C, **options).fit(case.X, case.y)
     return OneClassSVM(NU, **options).fit(case.X)
-
-
-def estimator_predict(case):
-    """a sum that checks X and one product; with a kernel, its values alone"""
-    model = estimator(case)
-    return least(lambda: model.predict(case.X)), scoring_time(case)
 
 
 def audit(case):
@@ -447,11 +445,16 @@ def lines():
     yield from each("path.score", score, sizes=SOME)
     yield from each("path.decision_function", scores, sizes=SOME)
 
-    yield from each("predict", predict, *everything)
+    for method in ("predict", "decision_function"):
+        yield from each(
+            f"Solution.{method}", scoring(lambda case: case.solution, method), *everything
+        )
     yield from each("SoftMarginSVM.fit", against_solve(estimator), *everything)
     yield from each("OneClassSVM.fit", against_solve(estimator), *both, program="one_class_nu")
-    yield from each("SoftMarginSVM.predict", estimator_predict, *everything)
-    yield from each("OneClassSVM.predict", estimator_predict, *both, program="one_class_nu")
+    yield from each("SoftMarginSVM.predict", scoring(estimator, "predict"), *everything)
+    yield from each(
+        "OneClassSVM.predict", scoring(estimator, "predict"), *both, program="one_class_nu"
+    )
     yield from each("audit", audit, *both, sizes=SOME)
 
     yield from each("to_frame", to_frame)

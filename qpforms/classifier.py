@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+from narwhals.stable.v2.dependencies import is_into_dataframe
 from numpy.typing import NDArray
 
 from qpforms import sources
 from qpforms.core import inputs
-from qpforms.core.arrays import EPS, Array
+from qpforms.core.arrays import EPS, Array, dense, length, where
 from qpforms.core.data import Data
+from qpforms.core.kernels import rough
+from qpforms.core.kernels.functions import RBF
 from qpforms.core.kernels.monomials import MonomialRows, Monomials
 from qpforms.core.kernels.space import KernelRows
 from qpforms.core.kernels.tables import Table
@@ -50,7 +54,27 @@ class Classifier(ABC):
         return self.scores(rows)
 
     def predict(self, X: Any) -> NDArray:
-        return sources.choose(self.classes, self.decision_function(X) >= 0)
+        return sources.choose(self.classes, self.rough_scores(X) >= 0)
+
+    def rough_scores(self, X: Any) -> Array:
+        """Numbers with the signs of `decision_function`, which only doubtful rows pay for."""
+        table, columns = inputs.read_frame(X) if is_into_dataframe(X) else (X, None)
+        if not _is_plain(table):
+            return self.decision_function(X)
+        table = table.astype(np.float64, copy=False)
+        with np.errstate(over="ignore"):
+            size = length(table.ravel("K") if isinstance(table, np.ndarray) else table.data)
+        if not size <= inputs.LARGEST:  # there may be a bad entry to name
+            return self.decision_function(X)
+        self._check(table.shape[1], columns)
+        scores, error = self._estimate(table, size)
+        if len(doubtful := where(np.abs(scores) <= error)):
+            scores[doubtful] = self.decision_function(table[doubtful])
+        return scores
+
+    def _estimate(self, X: Any, size: float) -> tuple[Array, Any]:
+        """Quick scores of rows that are at most `size` long, and a bound on their error."""
+        return self.decision_function(X), -np.inf  # with no quicker way, no row is in doubt
 
     def _check(self, width: int, columns: inputs.Names) -> None:
         if width != self.width:
@@ -66,26 +90,24 @@ class Classifier(ABC):
 @dataclass(frozen=True, eq=False)
 class _Linear(Classifier):
     def scores(self, rows: MatrixRows) -> Array:
-        return self._scores(rows, 8 * EPS)
+        return _affine(rows, self.w, self.offset, 8 * EPS)
 
-    def _scores(self, rows: MatrixRows, rounding: float) -> Array:
-        scores, _ = rows.accurate_scores(self.w, self.offset)
-        size = np.abs(self.w)
-        largest = rows.extent.magnitude @ size + abs(self.offset)
-        near = np.flatnonzero(np.abs(scores) <= 2 * rounding * largest)
-        own = abs(rows.X[near]) @ size + abs(self.offset)
-        scores[near[np.abs(scores[near]) <= rounding * own]] = 0.0
-        return scores
+    def _estimate(self, X: Any, size: float) -> tuple[Array, Any]:
+        scores = X @ self.w
+        scores += self.offset
+        return scores, (self.width + 16) * EPS * (size * length(self.w) + abs(self.offset))
 
 
 @dataclass(frozen=True, eq=False)
-class _Polynomial(_Linear):
+class _Polynomial(Classifier):
     phi: Monomials
 
     def scores(self, rows: MatrixRows) -> Array:
         step, rounding = 1 + 2**18 // self.phi.count, (12 + 4 * self.phi.kernel.degree) * EPS
         blocks = (self.phi(rows.X[start : start + step]) for start in range(0, rows.n, step))
-        return np.concatenate([self._scores(MatrixRows(block), rounding) for block in blocks])
+        return np.concatenate(
+            [_affine(MatrixRows(b), self.w, self.offset, rounding) for b in blocks]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,3 +127,26 @@ class _Expansion(Classifier):
         rounding = self.table.error(rows.X, size, absolute, EPS) * 4
         rounding += (16 + len(size) ** 0.5) * EPS * (absolute + abs(self.offset))
         return np.where(np.abs(scores) <= rounding, 0.0, scores)
+
+    def _estimate(self, X: Any, size: float) -> tuple[Array, Any]:
+        points = self.table.points
+        is_full = 0 < self.table.n * self.width <= 20 * points.size
+        if not (isinstance(self.kernel, RBF) and is_full and X.shape[0] >= 100):
+            return super()._estimate(X, size)
+        sums, error = rough.rbf_sums(self.kernel.gamma, dense(points), self.w, X)
+        return sums + self.offset, error
+
+
+def _affine(rows: MatrixRows, w: Array, offset: float, rounding: float) -> Array:
+    scores, size = rows.accurate_scores(w, offset)[0], np.abs(w)
+    near = where(np.abs(scores) <= 2 * rounding * (rows.extent.magnitude @ size + abs(offset)))
+    if len(near):
+        own = abs(rows.X[near]) @ size + abs(offset)
+        scores[near[np.abs(scores[near]) <= rounding * own]] = 0.0
+    return scores
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether X is a table of numbers in memory, which can be multiplied as it is."""
+    is_table = type(X) in (np.ndarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix)
+    return is_table and X.dtype.kind in "fiub" and X.ndim == 2 and 0 not in X.shape

@@ -16,6 +16,7 @@ from qpforms import engine, sources
 from qpforms.blocks import outcome as in_blocks
 from qpforms.blocks.dataset import Dataset
 from qpforms.blocks.solution import BlockSolution
+from qpforms.classifier import Classifier
 from qpforms.core import inputs
 from qpforms.core.arrays import Array, Index, Matrix
 from qpforms.core.data import Data
@@ -65,13 +66,22 @@ class _SVM(BaseEstimator):
 
     def decision_function(self, X: Any) -> Array:
         """The score of each row, in scikit-learn's scaling. Within rounding of 0 it is 0."""
+        classifier, X = self._classifier_for(X)
+        return self._scale * classifier.decision_function(X)
+
+    def _rough_scores(self, X: Any) -> Array:
+        classifier, X = self._classifier_for(X)
+        return classifier.rough_scores(X)
+
+    def _classifier_for(self, X: Any) -> tuple[Classifier, Any]:
+        """The classifier, and X with its names checked by scikit-learn's rules."""
         check_is_fitted(self)
-        classifier = self.solution_.classifier
-        assert classifier is not None
         if sources.is_blocked(X):
-            return self._scale * sources.map_rows(self._source(X, reset=False), classifier.scores)
-        rows, _ = inputs.read_rows(self._table(X, reset=False), copy=False)
-        return self._scale * classifier.scores(rows)
+            self._source(X, reset=False)
+        else:
+            X = self._table(X, reset=False)
+        assert self.solution_.classifier is not None
+        return replace(self.solution_.classifier, columns=None), X
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "solution_")
@@ -234,7 +244,7 @@ class SoftMarginSVM(ClassifierMixin, _SVM):
 
     def predict(self, X: Any) -> NDArray:
         """The class of each row. A score of exactly 0 gives the first, as in scikit-learn."""
-        positive = self.decision_function(X) > 0
+        positive = self._rough_scores(X) > 0
         return sources.choose(self.classes_, positive)
 
     def __sklearn_tags__(self) -> Tags:
@@ -312,7 +322,7 @@ class OneClassSVM(OutlierMixin, _SVM):
 
     def predict(self, X: Any) -> NDArray:
         """−1 for an outlier, and +1 for a row inside or on the boundary."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return np.where(self._rough_scores(X) >= 0, 1, -1)
 
 
 def two_class_program(C: float, *, offset: bool) -> Program:

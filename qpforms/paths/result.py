@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.sparse
 
 from qpforms import text
 from qpforms.core import inputs, rounding
@@ -52,14 +51,17 @@ class Path:
     @property
     def events(self) -> list[Event]:
         """Which of the caller's rows reach or leave the margin at each breakpoint."""
-        net, groups = self._net, Task(self.program, self.data, 1.0).expand(self._repeats.group, -1)
-        rows = np.flatnonzero(groups >= 0)
-        members = scipy.sparse.coo_array((np.ones(len(rows)), (groups[rows], rows))).tocsr()
-        change, rows = members[net.rows].nonzero()
-        order = np.lexsort((rows, net.values[change]))
-        change, cases = change[order], np.array(CASES, dtype=object)
-        sides = cases[net.before[change] + 1], cases[net.after[change] + 1]
-        return list(map(Event, net.values[change].tolist(), rows[order].tolist(), *sides))
+        task, net = Task(self.program, self.data, 1.0), self._net
+        members: list[list[int]] = [[] for _ in self._repeats.first]
+        for row, group in enumerate(task.expand(self._repeats.group, fill=-1).tolist()):
+            if group >= 0:
+                members[group].append(row)
+        columns = (part.tolist() for part in (net.values, net.rows, net.before, net.after))
+        return sorted(
+            Event(value, row, CASES[before + 1], CASES[after + 1])
+            for value, group, before, after in zip(*columns, strict=True)
+            for row in members[group]
+        )
 
     def at(self, value: float) -> Solution:
         """The certified Solution at one value, from the equations of its piece."""
