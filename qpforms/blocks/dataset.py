@@ -98,7 +98,7 @@ class Dataset:
             )
         job = partial(_survey, labelled, source.weights_name, working_rows(source.d) / source.n)
         marks, labels, extents, totals, drawn = source.reduce(
-            job, _chained, _distinct, _enclosing, lambda pairs: precise.add(*pairs), _chained
+            job, _chained, _distinct, _enclosing, add_pairs, _chained
         )
         classes = _two_classes(labels) if labelled else None
         if not drawn:
@@ -154,6 +154,10 @@ def _survey(labelled: bool, weights_name: str, share: float, piece: Piece) -> Re
 def _mark(X: Matrix) -> int:
     """A checksum of a few rows, which tells when a block comes back in another order."""
     return zlib.crc32(np.ascontiguousarray(X[:: 1 + X.shape[0] // 16]).tobytes(), X.shape[0])
+
+
+def add_pairs(pairs: Any) -> Array:
+    return precise.add(*pairs)
 
 
 def _chained(lists: Any) -> list[Any]:

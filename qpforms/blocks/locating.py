@@ -1,8 +1,9 @@
 """Locate the margin as `smoothing.locate` does, but with one pass for each Newton step."""
 
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from qpforms.blocks.block import Block, Multipliers, smoothed
 from qpforms.blocks.operator import Operator
 from qpforms.core import precise
 from qpforms.core.arrays import Array, Index, where
-from qpforms.core.certificate import Proof
+from qpforms.core.form import Form
 from qpforms.solvers import native, smoothing
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky, gradient
 
-FIRST_STEPS, MAX_STEPS = 12, 60
+MAX_STEPS = 72
+# Among few distinct rows Newton's method can stray. After this many steps, try without it.
+STRAYING_STEPS = 13
 TIED_NARROWING = 1e-4
 STEP_LENGTHS = 2.0 ** np.concatenate(
     [np.arange(-90, -6, 3), np.arange(-6, 1, 0.5), range(1, 30, 3)]
@@ -53,12 +56,6 @@ class _Probe:
         bins = int(np.searchsorted(filled, min(count, filled[-1] - 1), side="right")) - 1
         return float(np.int64(bins << _BIN_SHIFT).view(np.float64)), int(filled[bins])
 
-    def spread_after(self, dy: Array) -> float:
-        """The root mean square of the zone's shortfalls after a step."""
-        return (
-            abs((self.squares + float(dy @ (self.gram @ dy - 2 * self.tilt))) / self.weight) ** 0.5
-        )
-
     def zone(self, x: Array, budget: int) -> Zone:
         share = 1.0 if self.count <= 1.5 * budget else budget / self.count
         return Zone(Multipliers(x, self.h), max(self.h, self.holding(budget)[0]), share)
@@ -83,44 +80,35 @@ def zones(rows: Operator, clock: Clock) -> Iterator[Zone]:
         yield full
     h = 2 * smoothing.width_holding(found.r, sample.n // 24)
     h = max(h, 1e-15 * sample.margin_size(found.x), 1e-150)
-    last = yield from _newton(rows, _probe(rows, precise.as_pair(found.x), h), FIRST_STEPS, clock)
-
-    # Among few distinct rows Newton's method can stray, but the sample has the optimum's ties.
-    exact = native.solve(sample, clock)
-    if isinstance(exact, Proof) and np.mean(np.abs(exact.r) <= 1e-6 * h) * sample.n > width / 2:
-        yield from _newton(rows, _probe(rows, exact.x, h / 100), FIRST_STEPS, clock)
-    yield none
-    yield from _newton(rows, last, MAX_STEPS, clock)
+    yield from _newton(rows, _probe(rows, precise.as_pair(found.x), h), none, clock)
 
 
-def _newton(
-    rows: Operator, probe: _Probe, steps: int, clock: Clock
-) -> Generator[Zone, None, _Probe]:
+def _newton(rows: Operator, probe: _Probe, fallback: Zone, clock: Clock) -> Iterator[Zone]:
+    """Narrow the zone, and propose it whenever the next step would leave most of it in place."""
     form, budget = rows.sample.form, rows.budget
     space, count_before, tied = Coordinates.of(form, np.arange(1)), np.inf, False
-    for step in range(steps):
+    for step in range(1, MAX_STEPS):
         if not clock.tick("locating the margin"):
             break
+        if step == STRAYING_STEPS:
+            yield from (probe.zone(probe.x, budget), fallback)
         x, h, (reach, within) = probe.x, probe.h, probe.holding(budget)
-        fits = probe.count <= 1.5 * budget
+        crowded = within > budget // 2
+        dy = _solve(space, probe.gram / (2 * h), -space.gradient(probe.slope))
+        dx = space.step(dy, probe.slope, form.kappa)
         if not probe.count:
-            near = smoothing.nearest(form.shortfalls(x[0]), native.working_width(form.rows.d))
-            dx = smoothing.newton_step(form, near, h, probe.slope)
-            if within > budget // 2 or np.abs(form.margins(dx)).max() < max(h, reach):
+            if crowded or np.abs(form.margins(dx)).max() < max(h, reach):
                 yield probe.zone(x, budget)
             probe = _search(rows, probe, dx)
             continue
 
-        dy = _solve(space, probe.gram / (2 * h), -space.gradient(probe.slope))
-        dx = space.step(dy, probe.slope, form.kappa)
         ahead, in_zone = precise.add(x, dx), (abs(dy @ probe.gram @ dy) / probe.weight) ** 0.5
         moved = max(in_zone, float(np.abs(form.margins(dx)).mean()) / 4) / h
+        fits = probe.count <= 1.5 * budget
         if fits and moved * h <= max(h, reach) / 3:
             yield probe.zone(ahead, budget)
-        elif fits and within > budget // 2 and step % 4 == 3:
+        elif fits and crowded and step % 4 == 0:
             yield probe.zone(x, budget)  # with few rows near, Newton's method is slow to settle
-        elif h <= 4 * reach and within > budget // 2 and moved * h <= reach / 3 and not tied:
-            yield Zone(Multipliers(ahead, reach), reach, 1.0)
         elif (tied or probe.count == count_before) and in_zone < 0.1 * h:
             yield probe.zone(ahead, budget)
 
@@ -133,23 +121,22 @@ def _newton(
             # Ties, or w = 0, keep rows in the zone however narrow it is. A share of them can stand
             # for all once h is so small that the rounding of the hinge hardly moves γ.
             tight = h * TIED_NARROWING
-            tied = probe.spread_after(dy + _follow(space, probe, dy, tight)) < tight
-            stalled = probe.count > 0.8 * count_before
-            narrower = probe.holding(max(budget // 2, probe.count // 6))[0]
-            narrower = max(tight if tied else min(max(narrower, h / 16), h / 2), floor)
-            narrower = min(narrower, max(h / 8, floor)) if stalled else narrower
-            follow = _follow(space, probe, dy, narrower)
-            if probe.spread_after(dy + follow) < narrower:
+            tied = _follow(space, probe, dy, tight) is not None
+            holding = probe.holding(max(budget // 2, probe.count // 6))[0]
+            narrower = max(tight if tied else min(max(holding, h / 16), h / 2), floor)
+            if (follow := _follow(space, probe, dy, narrower)) is not None:
                 ahead = precise.add(ahead, space.step(follow, 0 * dx, 0.0))
             probe, count_before = _probe(rows, ahead, narrower), probe.count
-    yield probe.zone(probe.x, budget)
-    return probe
+    yield from (probe.zone(probe.x, budget), fallback)
 
 
-def _follow(space: Coordinates, probe: _Probe, dy: Array, h: float) -> Array:
-    """How the optimum after the step dy moves when the zone narrows to h and keeps its rows."""
+def _follow(space: Coordinates, probe: _Probe, dy: Array, h: float) -> Array | None:
+    """How the optimum after the step dy moves when the zone narrows to h, if it keeps its rows."""
     pull = (probe.tilt - probe.gram @ dy) * (0.5 / h - 0.5 / probe.h)
-    return _solve(space, probe.gram / (2 * h), pull)
+    follow = _solve(space, probe.gram / (2 * h), pull)
+    step = dy + follow
+    squares = probe.squares + step @ (probe.gram @ step - 2 * probe.tilt)
+    return follow if (abs(squares) / probe.weight) ** 0.5 < h else None
 
 
 def _solve(space: Coordinates, curvature: Array, rhs: Array) -> Array:
@@ -182,7 +169,19 @@ def _search(rows: Operator, probe: _Probe, dx: Array) -> _Probe:
 def _probe(rows: Operator, x: Array, h: float) -> _Probe:
     form = rows.sample.form
     moment, *rest = rows.reduce(partial(_measure, x, h), *[sum] * 7)
-    return _Probe(x, h, gradient(form, x[0], moment + form.fixed[0]), *rest)
+    probe = _Probe(x, h, gradient(form, x[0], moment + form.fixed[0]), *rest)
+    if probe.count:
+        return probe
+    # An empty zone has no curvature, so the sample's nearest rows lend theirs.
+    A = _weighted(form, smoothing.nearest(form.shortfalls(x[0]), native.working_width(form.rows.d)))
+    return replace(probe, gram=A.T @ A)
+
+
+def _weighted(form: Form, index: Index) -> Array:
+    """√S·A on some rows."""
+    A: Any = Coordinates.of(form, index).A  # dense, as blocks are
+    A *= np.sqrt(form.caps[index])[:, None]
+    return A
 
 
 def _measure(x: Array, h: float, block: Block) -> tuple:
@@ -190,9 +189,7 @@ def _measure(x: Array, h: float, block: Block) -> tuple:
     r, _ = form.accurate_shortfalls(x)
     size = np.abs(r)
     zone = where(size < h)
-    roots = np.sqrt(form.caps[zone])
-    A = Coordinates.of(form, zone).A
-    A *= roots[:, None]
+    A, roots = _weighted(form, zone), np.sqrt(form.caps[zone])
     bins = size.view(np.int64)
     bins >>= _BIN_SHIFT
     histogram = np.bincount(bins, minlength=_BINS)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from qpforms.blocks.block import Batch, Block, Multipliers
+from qpforms.blocks.dataset import add_pairs
 from qpforms.blocks.locating import Zone, zones
 from qpforms.blocks.operator import Operator
 from qpforms.core import certificate, precise
@@ -57,19 +58,19 @@ def _settle(rows: Operator, zone: Zone, clock: Clock) -> Found:
     sample, budget, held = rows.sample.form, rows.budget, zone.held
     moment, mass, near, edges = rows.reduce(
         partial(_gather, zone, 2 * budget),
-        _add_pairs,
+        add_pairs,
         sum,
         partial(Batch.join, limit=2 * budget),
         _nearest_edges,
     )
-    batches = [near, edges]
-    for growth in range(1, MAX_GROWTHS + 1):
+    batches, growth = [near, edges], 1
+    while True:
         batch = Batch.join(batches)
         batch = batch.take(np.unique(batch.ids, return_index=True)[1])
         gamma = precise.as_pair(batch.held)
         if batch.held.sum() > 0.99 * mass:  # taking their moment from that of all would cancel
             others = replace(held, ids=batch.ids, gamma=0 * gamma)
-            fixed, size = rows.reduce(partial(_moment, others), _add_pairs, sum)
+            fixed, size = rows.reduce(partial(_moment, others), add_pairs, sum)
         else:
             own = batch.form(sample, 0 * moment).precise_moment(gamma)
             fixed, size = precise.add(moment, -own), mass
@@ -98,8 +99,7 @@ def _settle(rows: Operator, zone: Zone, clock: Clock) -> Found:
             rounding = 16 * EPS * min(form.q or np.inf, form.spread @ np.abs(inner.x[0, :-1]))
             agreed = -objectors.rank.min(initial=0.0) <= rounding
             return Found(proof, multipliers, is_final=solvable and bool(agreed))
-        batches = [batch, objectors]
-    raise AssertionError("the last growth returns")
+        batches, growth = [batch, objectors], growth + 1
 
 
 def _with_rounding(rows: Operator, inner: Proof, size: float) -> Proof:
@@ -140,10 +140,6 @@ def _gather(zone: Zone, limit: int, block: Block) -> tuple[Array, float, Batch, 
 def _moment(multipliers: Multipliers, block: Block) -> tuple[Array, float]:
     gamma = multipliers.of(block)
     return block.form.precise_moment(gamma), float(gamma[0].sum())
-
-
-def _add_pairs(pairs: Sequence[Array]) -> Array:
-    return precise.add(*pairs)
 
 
 def _edges(a: Array, r: Array) -> Index:
