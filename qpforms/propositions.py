@@ -192,6 +192,10 @@ class _Bench:
                 "X is a Dask collection, but a kernel, a named solver and exact=True need all rows "
                 "in memory. Leave those out, or pass X.compute()."
             )
+        if exact:
+            from qpforms.exact.space import require_supported
+
+            require_supported(kernel)  # before a Gram matrix is formed
         return cls(Data.read(X, None, weights, labelled=False, kernel=kernel), settings)
 
     @property

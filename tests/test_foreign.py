@@ -205,3 +205,17 @@ def test_refuses_what_is_not_a_convex_qp(state, message):
 def test_native_solver_refuses_a_foreign_problem():
     with pytest.raises(qp.InputError, match="unedited"):
         qp.solve(least(cp.sum_squares(vector())), "native")
+
+
+def test_osqp_prints_nothing_when_no_constraint_is_active(capfd):
+    x = cp.Variable(2)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(x) + x[0]), [x >= -9])
+    assert qp.solve(problem, "osqp").objective == pytest.approx(-0.25)
+    assert capfd.readouterr().out == ""
+
+
+@pytest.mark.filterwarnings("ignore::qpforms.errors.AccuracyWarning")
+@pytest.mark.parametrize(("solver", "unit"), [("highs", 1e9), ("osqp", 1e35)])
+def test_valid_input_that_defeats_a_solver_is_not_an_error(solver, unit):
+    problem = qp.one_class_c([[unit, 1e9], [1e9 + 1, 1e9], [1e9, 0]], 1e30)
+    assert qp.solve(problem, solver).status in ("optimal", "inaccurate", "limit")

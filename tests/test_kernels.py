@@ -3,16 +3,18 @@
 import pickle
 
 import cvxpy as cp
+import flint
 import numpy as np
 import pytest
 import scipy.sparse
+from campaign.truth import exact
 from conftest import HARD_INPUTS, LABELLED, blobs, build, may_fall_short, public_set
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import scale
 
 import qpforms as qp
-from qpforms.core.kernels.tables import RBFTable
+from qpforms.core.kernels.tables import PolynomialTable, RBFTable
 from qpforms.estimators import SoftMarginSVM
 
 
@@ -57,10 +59,10 @@ def test_agrees_with_the_linear_program_on_explicit_features(name, kind, solver)
     assert max(np.max(constraint.violation()) for constraint in problem.constraints) < 1e-6
     assert solution.kkt.worst < 1e-8
     if solver != "clarabel":
-        exact = qp.solve(build(name, F, y, weights=weights))
-        assert_allclose(solution.decision_function(given), exact.decision_function(F), atol=1e-6)
-        assert_allclose(solution.scores, exact.scores, atol=1e-6)
-        assert solution.violators.tolist() == exact.violators.tolist()
+        linear = qp.solve(build(name, F, y, weights=weights))
+        assert_allclose(solution.decision_function(given), linear.decision_function(F), atol=1e-6)
+        assert_allclose(solution.scores, linear.scores, atol=1e-6)
+        assert solution.violators.tolist() == linear.violators.tolist()
         assert qp.certify(problem, alpha=solution.alpha).gap < 1e-7
 
 
@@ -230,3 +232,35 @@ def test_a_small_cache_changes_nothing():
     roomy, cramped = (SoftMarginSVM(kernel="rbf", cache_size=mb).fit(X, y) for mb in (2000, 0.2))
     assert cramped.solution_.status == "optimal"
     assert_allclose(cramped.decision_function(X), roomy.decision_function(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("store", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize("shift", [0, 1.7e9])
+def test_precise_kernel_values(store, shift):
+    X = blobs(11, n=6)[0] * [3, 0.01, 1] + [shift, 0, 0]
+    rows, everything = exact(X), np.arange(6)
+    with flint.ctx.workprec(200):
+        distances = np.square(rows[:, None] - rows).sum(axis=2)
+        truths = {
+            RBFTable(qp.RBF(0.5), store(X)): [flint.arb(-d / 2).exp() for d in distances.flat],
+            PolynomialTable(qp.Polynomial(3, 0.5, 1), store(X)): (rows @ rows.T / 2 + 1).flat[:]
+            ** 3,
+        }
+        for table, truth in truths.items():
+            values = exact(np.hstack(list(table.precise_rows(everything, everything)))).sum(axis=0)
+            assert float(max(abs(values - truth)) / max(truth)) <= table.precise_error < 1e-25
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_hard_margin_on_a_gram_matrix_in_any_unit(unit):
+    x = np.array([100.0, 101, 103]) * 2.0 ** round(np.log2(unit))
+    solution = qp.solve(qp.hard_margin(np.outer(x, x), [0, 1, 1], kernel=qp.Precomputed()))
+    assert solution.objective == pytest.approx(2 / (x[1] - x[0]) ** 2, rel=1e-8)
+
+
+def test_a_large_gram_matrix_is_proven_inseparable():
+    X, y = blobs(12, n=1200, d=40)
+    X = np.round(8 * X)
+    weights = qp.solve(qp.hard_margin(X @ X.T, y, kernel=qp.Precomputed())).infeasibility
+    assert weights.min() >= 0 and weights.sum() == pytest.approx(1)
+    assert_allclose((weights * y) @ np.column_stack([X, np.ones(len(X))]), 0, atol=1e-12)

@@ -136,7 +136,7 @@ def _at_offset(side: Solved, b: Any) -> Any:
     optimum = _optimum(side)
     r = optimum.r - optimum.form.a * (b - optimum.t)
     xi = side.outcome.task.expand(np.where(r > 0, r, 0))
-    return replace(side.exact, b=numbers.fraction(b), xi=tuple(map(numbers.fraction, xi)))
+    return replace(side.exact, b=numbers.fraction(b), xi=numbers.fractions(xi))
 
 
 def _equals(value: Any) -> str:

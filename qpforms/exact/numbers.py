@@ -24,7 +24,11 @@ def rational(value: Any) -> Any:
 
 
 def rationals(values: Any) -> Rationals:
-    return vector([rational(value) for value in np.ravel(values).tolist()])
+    values = np.ravel(values)
+    if values.dtype == object:
+        return vector([rational(value) for value in values.tolist()])
+    distinct, copies = np.unique(values, return_inverse=True)  # weights and caps mostly repeat
+    return vector([flint.fmpq(*value.as_integer_ratio()) for value in distinct.tolist()])[copies]
 
 
 def vector(entries: list[Any]) -> Rationals:
@@ -53,6 +57,11 @@ def total(values: Rationals) -> Any:
 
 def fraction(value: Any) -> Fraction:
     return Fraction(int(value.numerator), int(value.denominator))
+
+
+def fractions(values: Rationals) -> tuple[Fraction, ...]:
+    zero = Fraction(0)  # most multipliers or slacks
+    return tuple(fraction(value) if value else zero for value in values.tolist())
 
 
 def rounded(value: Any) -> float:

@@ -9,6 +9,7 @@ from typing import Any
 import flint
 import numpy as np
 
+from qpforms.core import integers
 from qpforms.core.arrays import Index
 from qpforms.exact import numbers
 from qpforms.exact.form import Infeasible, Optimum, RationalForm
@@ -20,7 +21,6 @@ MAX_BASIS = 300
 MAX_BASIS_BITS = 100_000  # its rows times the bits of an inner product: the length of the answer
 # In programs this small, multipliers that are not unique go to a vertex, where they are short.
 TIDY_ROWS = 40
-_PRIME = 2**61 - 1
 
 
 def solve(
@@ -95,17 +95,11 @@ def _balanced(form: RationalForm, alpha: Rationals, order: Index) -> Rationals:
 
 def _independent(form: RationalForm, index: Index) -> Index:
     """Independent rows among these, the earliest first. One that is missed can enter later."""
-    index = index[: 2 * MAX_BASIS + 2]
+    space = form.space
+    index = index[: 2 * min(MAX_BASIS, space.X.shape[1] + 1 if space.linear else MAX_BASIS) + 2]
     if not len(index):
         return index
-    # Rows that are independent modulo a prime are independent.
-    reduced, rank = flint.nmod_mat(numbers.integer_matrix(form.gram(index)), _PRIME).rref()
-    leading, column = [], 0
-    for row in range(rank):
-        while reduced[row, column] == 0:
-            column += 1
-        leading.append(column)
-    return index[leading]
+    return index[integers.independent_columns(numbers.integer_matrix(form.gram(index)))]
 
 
 def _anchor(form: RationalForm, alpha: Rationals, r: Rationals) -> Index:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qpforms import dispatch, engine
-from qpforms.core import precise, rounding
+from qpforms.core import rounding
 from qpforms.core.arrays import Array
 from qpforms.core.certificate import Dual, Overlap, Proof, prove, room
 from qpforms.core.task import Task
@@ -19,6 +19,7 @@ from qpforms.outcome import Candidate, Outcome
 from qpforms.rationals import Exact, Fractions
 from qpforms.solution import Solution, Status
 from qpforms.solvers.clock import Clock
+from qpforms.solvers.dual import primal
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,8 @@ def solve(task: Task, settings: engine.Settings, unrounded: Any) -> Solution:
 def run(task: Task, settings: engine.Settings, space: Space, value: Any) -> Solved:
     """Solve at the rational `value` of C or ν, which the task has rounded."""
     with settings.clock() as clock:
-        outcome, form = dispatch.run(task, settings), RationalForm.of(task, space, value)
-        answer, pivots = _answer(form, outcome.witness, clock)
+        form, outcome = RationalForm.of(task, space, value), dispatch.run(task, settings)
+        answer, pivots = (None, 0) if clock.expired else _answer(form, outcome.witness, clock)
         if answer is None:
             return Solved(outcome, None, None)
         if not answer.is_proven():
@@ -84,9 +85,7 @@ def _reconciled(
     if isinstance(found, Proof) and found.relative_gap(tol) <= tol:
         return outcome
     dual = Dual.of(form, _pair(answer.alpha / answer.form.kappa))
-    x = precise.weighted_sum(np.tile(dual.moment, (2, 1)), np.repeat(form.cost, 2))
-    x[:, -1:] = _pair(numbers.vector([answer.t]))
-    witness = prove(form, x, dual)
+    witness = prove(form, primal(form, dual, _pair(numbers.vector([answer.t]))[:, 0]), dual)
     if settings.solver not in engine.OWN_SOLVERS:
         return replace(outcome, witness=witness)
     candidate = Candidate(rounding.to_floats(witness), rounds_witness=True)
@@ -100,13 +99,13 @@ def _pair(values: Rationals) -> Array:
 
 def _in_fractions(task: Task, answer: Optimum | Infeasible) -> Exact:
     def on_callers_rows(values: Rationals) -> Fractions:
-        return tuple(map(numbers.fraction, task.expand(values)))
+        return numbers.fractions(task.expand(values))
 
     if isinstance(answer, Infeasible):
         return Exact(infeasibility=on_callers_rows(answer.weights))
     form, program, found = answer.form, task.program, {}
     if form.space.linear:
-        found["w"] = tuple(map(numbers.fraction, form.space.coordinates(answer.w)))
+        found["w"] = numbers.fractions(form.space.coordinates(answer.w))
     if form.caps is not None:
         found["xi"] = on_callers_rows(np.where(answer.r > 0, answer.r, 0))
     if program.offset:

@@ -5,7 +5,7 @@ from typing import Any
 import flint
 import numpy as np
 
-from qpforms.core import inputs
+from qpforms.core import inputs, integers
 from qpforms.core.arrays import Index, dense
 from qpforms.core.data import MAX_EXACT_ENTRIES, Data
 from qpforms.core.kernels.functions import RBF, Polynomial
@@ -25,7 +25,8 @@ class Space:
     """k(x_i, x_j) = unit·(gain·<X_i, X_j> + shift)^degree, where all but the unit are integers."""
 
     def __init__(self, data: Data) -> None:
-        _require_supported(data)
+        require_supported(data.kernel)
+        _require_small(data)
         points, kernel = data.points, data.kernel or Polynomial(1)
         given = dense(points.X) if data.exact_X is None else data.exact_X
         self.n, self.linear, self.degree = points.n, data.kernel is None, kernel.degree
@@ -34,20 +35,15 @@ class Space:
         )
         if np.count_nonzero(self.weights) != np.count_nonzero(data.weights):
             raise InputError(f"weights must be zero or at least {inputs.SMALLEST:g}.")
-        values, denominator = numbers.rationals(given), flint.fmpz(1)
-        for other in {value.q for value in values}:
-            denominator = denominator.lcm(other)
-            _require_short(2 * denominator.bit_length())
-        self.X = numbers.vector([value.p * (denominator // value.q) for value in values])
-        self.X, self.denominator = self.X.reshape(points.n, points.d), denominator
+        self.X, self.denominator = _over_one_denominator(given.reshape(points.n, points.d))
         self._X = integer_matrix(self.X)
 
-        gain = numbers.rational(kernel.gamma) / denominator**2
+        gain = numbers.rational(kernel.gamma) / self.denominator**2
         shift = numbers.rational(kernel.coef0)
         common = gain.q.lcm(shift.q)
         self.gain, self.shift = (gain * common).p, (shift * common).p
         self.unit = flint.fmpq(1, common**self.degree)
-        largest = self.gain * np.abs(self.X).max() ** 2 + self.shift
+        largest = self.gain * max(self.X.max(), -self.X.min()) ** 2 + self.shift
         self.bits = self.degree * largest.bit_length()
         _require_short(self.bits)
         self._columns: dict[int, Rationals] = {}
@@ -86,15 +82,33 @@ class Space:
         return (numbers.entries(products) * self.gain + self.shift) ** self.degree
 
 
-def _require_supported(data: Data) -> None:
-    n, d = data.points.n, data.points.d
-    if isinstance(data.kernel, RBF):
+def _over_one_denominator(X: Any) -> tuple[Any, Any]:
+    """Integers, and the denominator that makes them X."""
+    if X.dtype != object:
+        odd, exponents = integers.split(X)
+        least = min(int(exponents.min()), 0)
+        _require_short(2 * (int(np.frexp(np.abs(X).max())[1]) - least - 1))
+        return odd.astype(object) << (exponents - least).astype(object), 2**-least
+    values, denominator = numbers.rationals(X), flint.fmpz(1)
+    for other in {value.q for value in values}:
+        denominator = denominator.lcm(other)
+        _require_short(2 * denominator.bit_length())
+    whole = numbers.vector([value.p * (denominator // value.q) for value in values])
+    return whole.reshape(X.shape), denominator
+
+
+def require_supported(kernel: Any) -> None:
+    if isinstance(kernel, RBF):
         raise refuse("cannot take an RBF kernel, whose values are irrational")
-    if not isinstance(data.kernel, Polynomial | None):
+    if not isinstance(kernel, Polynomial | None):
         raise refuse(
             "takes only linear programs and Polynomial kernels: a precomputed or callable Gram "
             "matrix is already rounded, and so need not be positive semidefinite exactly"
         )
+
+
+def _require_small(data: Data) -> None:
+    n, d = data.points.n, data.points.d
     if n * d > MAX_EXACT_ENTRIES:
         raise refuse(f"takes at most {MAX_EXACT_ENTRIES:,} entries of X, not {n:,} × {d:,}")
     if data.kernel is not None and n > MAX_KERNEL_ROWS:

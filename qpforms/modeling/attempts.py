@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
-import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
@@ -21,21 +20,25 @@ CLARABEL = Settings("clarabel")
 
 @dataclass(frozen=True, eq=False)
 class Answer:
+    qp: CanonicalQP
     x: Array
     z: Array
-    kkt: Residuals
     limited: bool = False  # an iteration or time limit has stopped every run so far
+
+    @cached_property
+    def kkt(self) -> Residuals:
+        return self.qp.residuals(self.x, self.z)
 
 
 def answers(qp: CanonicalQP, settings: Settings, clock: Clock) -> Iterator[Answer]:
     """The solver's answers: to the QP as given, then in the units of its previous answer."""
     scaled, units, z_units, limits = qp, 1.0, 1.0, 0
     for attempt in range(ATTEMPTS):
-        x, z, limited = _run(scaled, settings, clock, attempt)
+        x, z, limited = backends.solve(scaled, settings, clock, attempt)
         limits += limited
         if (np.abs(np.append(x, z)) < 1e100).all():
             x, z = x * units, z * z_units
-            yield Answer(x, z, qp.residuals(x, z), limits > attempt)
+            yield Answer(qp, x, z, limits > attempt)
         elif attempt > 1:
             return
         else:
@@ -73,12 +76,12 @@ def complete(qp: CanonicalQP, x: Array, z: Array, clock: Clock) -> Answer | None
             return None
         x[hidden] = found.x
     if not unknown.any():
-        return Answer(x, z, qp.residuals(x, z))
+        return Answer(qp, x, z)
 
     def completed(found: Answer) -> Answer:
         full = z.copy()
         full[unknown] = found.x[: unknown.sum()]
-        return Answer(x, full, qp.residuals(x, full))
+        return Answer(qp, x, full)
 
     program = _multiplier_program(qp, x, z, unknown)
     return best(map(completed, answers(program, CLARABEL, clock)), CLARABEL.tol)
@@ -95,20 +98,3 @@ def _multiplier_program(qp: CanonicalQP, x: Array, z: Array, unknown: Mask) -> C
     slack = np.abs(qp.b - qp.A @ x)[unknown] * signed
     cost = np.append(slack / scales.objective, np.ones(len(x)))
     return CanonicalQP(sp.csr_array((len(cost), len(cost))), cost, A, b, 0)
-
-
-def _run(
-    qp: CanonicalQP, settings: Settings, clock: Clock, attempt: int
-) -> tuple[Array, Array, bool]:
-    """x and z, which are NaN if the solver has none, and whether it met a limit."""
-    x, k = cp.Variable(len(qp.c)), qp.equalities
-    objective = qp.c @ x + (cp.quad_form(x, qp.P, assume_PSD=True) / 2 if qp.P.nnz else 0)
-    constraints: list[Any] = [qp.A[:k] @ x == qp.b[:k]] if k else []
-    if qp.signed.any():
-        constraints.append(qp.A[k:] @ x <= qp.b[k:])
-    problem = cp.Problem(cp.Minimize(objective), constraints)
-    backends.solve(problem, settings, clock, attempt)
-    if x.value is None or any(c.dual_value is None for c in constraints):
-        return np.full(len(qp.c), np.nan), np.full(len(qp.b), np.nan), False
-    z = np.concatenate([np.empty(0), *(np.ravel(c.dual_value) for c in constraints)])
-    return np.asarray(x.value), z, problem.status == cp.USER_LIMIT

@@ -1,14 +1,22 @@
-"""Calls to cvxpy's solvers, with settings tight enough to be certified."""
+"""Calls to cvxpy's solvers on a canonical QP, with settings tight enough to be certified."""
 
 import functools
-import warnings
+from collections.abc import Callable, Generator
 from typing import Any
 
+import clarabel
 import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.settings import SOLUTION_PRESENT
 
+from qpforms.core.arrays import Array
 from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
+from qpforms.modeling.canonical import CanonicalQP
 from qpforms.solvers.clock import Clock
+
+Run = tuple[Array, Array, bool]  # x and z, NaN if there are none, and whether a limit was met
 
 TIGHT: dict[str, dict[str, Any]] = {
     "clarabel": {
@@ -19,7 +27,7 @@ TIGHT: dict[str, dict[str, Any]] = {
         "tol_infeas_rel": 1e-14,
         "tol_ktratio": 1e-10,
         "max_iter": 400,
-        "accept_unknown": True,  # cvxpy then keeps the last iterate of a stalled solve
+        "verbose": False,
     },
     "osqp": {
         "eps_abs": 1e-11,
@@ -60,6 +68,11 @@ TIME_LIMIT_OPTION = {
     "highs": "time_limit",
     "scs": "time_limit_secs",
 }
+# These libraries catch Ctrl-C themselves, and only note it in their result.
+RAW_STATUS: dict[str, Callable[[Any], str]] = {
+    "osqp": lambda raw: raw.info.status,
+    "scs": lambda raw: raw["info"]["status"],
+}
 
 installed = functools.cache(cp.installed_solvers)
 
@@ -70,19 +83,76 @@ def require_installed(solver: str) -> None:
         raise InputError(f"Unknown solver {solver!r}. The solvers here are {known}.")
 
 
-def solve(problem: cp.Problem, settings: Settings, clock: Clock, attempt: int) -> None:
-    """Solve a fresh Problem, which is left without values if the solver returns no point."""
-    chosen = _options(settings, clock, attempt)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")  # qpforms judges that
+def solve(qp: CanonicalQP, settings: Settings, clock: Clock, attempt: int) -> Run:
+    name, options = settings.solver, _options(settings, clock, attempt)
+    try:
+        run = (
+            _clarabel(qp, options, clock)
+            if name == "clarabel"
+            else _other(qp, name, options, clock)
+        )
+    except (AttributeError, TypeError, ValueError, cp.SolverError) as error:
+        cause = "solver_options or this problem" if settings.solver_options else "this problem"
+        raise InputError(f"solver {name} refuses {cause}: {error}") from error
+    return run or (np.full(len(qp.c), np.nan), np.full(len(qp.b), np.nan), False)
+
+
+def _clarabel(qp: CanonicalQP, options: dict[str, Any], clock: Clock) -> Run | None:
+    """Called directly, since only its callback lets it show progress and hear Ctrl-C."""
+    api: Any = clarabel
+    chosen, interrupts = api.DefaultSettings(), []
+    for key, value in options.items():
+        setattr(chosen, key, value)
+    cones = [api.ZeroConeT(qp.equalities), api.NonnegativeConeT(len(qp.b) - qp.equalities)]
+    solver = api.DefaultSolver(sp.triu(qp.P, format="csc"), qp.c, qp.A.tocsc(), qp.b, cones, chosen)
+
+    def stops() -> Generator[bool, Any, None]:
+        # Clarabel swallows a callback's exceptions, and only a generator resumes inside its try.
         try:
-            problem.solve(solver=settings.solver.upper(), **chosen)
-        except (TypeError, ValueError, cp.SolverError) as error:
-            if isinstance(error, cp.SolverError) and "failed" in str(error):
-                return
-            cause = "solver_options or this problem" if settings.solver_options else "this problem"
-            raise InputError(f"solver {settings.solver} refuses {cause}: {error}") from error
-    clock.iterations += problem.solver_stats.num_iters or 0
+            yield False
+            yield False  # the call before the first iteration
+            while True:
+                clock.tick("Clarabel")
+                yield False
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(interrupt)
+            yield True
+
+    next(callback := stops())
+    solver.set_termination_callback(callback.send)
+    found = solver.solve()
+    if interrupts:
+        raise interrupts[0]
+    status = str(found.status)
+    if "Infeasible" in status or status == "NumericalError":
+        return None
+    return np.array(found.x), np.array(found.z), status in ("MaxIterations", "MaxTime")
+
+
+def _other(qp: CanonicalQP, name: str, options: dict[str, Any], clock: Clock) -> Run | None:
+    x, k = cp.Variable(len(qp.c)), qp.equalities
+    objective = qp.c @ x + (cp.quad_form(x, qp.P, assume_PSD=True) / 2 if qp.P.nnz else 0)
+    constraints: list[Any] = [qp.A[:k] @ x == qp.b[:k]] if k else []
+    if qp.signed.any():
+        constraints.append(qp.A[k:] @ x <= qp.b[k:])
+    # OSQP prints a notice whenever no constraint is active, so give it one that is.
+    always_active = [cp.Variable() == 0] if name == "osqp" else []
+    problem = cp.Problem(cp.Minimize(objective), [*constraints, *always_active])
+
+    # Problem.solve would warn of inaccuracy, which qpforms judges, and hide a Ctrl-C.
+    compiled: Any = problem.get_problem_data(name.upper(), solver_opts=options)
+    data, chain, inverse = compiled
+    raw = chain.solve_via_data(problem, data, solver_opts=options)
+    if name in RAW_STATUS and "interrupted" in RAW_STATUS[name](raw):
+        raise KeyboardInterrupt
+    found = chain.invert(raw, inverse)
+    clock.iterations += found.attr.get("num_iters") or 0
+    if found.status not in SOLUTION_PRESENT or any(
+        c.id not in found.dual_vars for c in constraints
+    ):
+        return None
+    z = np.concatenate([np.empty(0), *(np.ravel(found.dual_vars[c.id]) for c in constraints)])
+    return np.asarray(found.primal_vars[x.id]), z, found.status == cp.USER_LIMIT
 
 
 def _options(settings: Settings, clock: Clock, attempt: int) -> dict[str, Any]:

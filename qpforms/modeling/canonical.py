@@ -51,6 +51,8 @@ class CanonicalQP:
         diagonal = self.P.diagonal()
         if (diagonal < 0).any() or (abs(self.P) @ (diagonal == 0)).any():
             return False
+        if self.P.count_nonzero() == np.count_nonzero(diagonal):
+            return True
         scale = sp.diags_array(np.where(diagonal > 0, diagonal, 1.0) ** -0.5)
         shifted: Any = (scale @ self.P @ scale + 1e-9 * sp.eye_array(len(diagonal))).tocsc()
         pivots = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).U.diagonal()

@@ -75,6 +75,8 @@ def _judge(compiled: Compiled, answer: Answer | None, settings: Settings, clock:
     status, objective, primal, dual = Status.INACCURATE, np.nan, {}, {}
     if kkt.worst <= settings.tol:
         status = Status.OPTIMAL
+    elif clock.expired:
+        status = Status.LIMIT
     elif kkt.primal > 0 and rays.proves_infeasible(compiled.qp, clock):
         status, objective = Status.INFEASIBLE, worst_value
     elif max(kkt.stationarity, kkt.dual) > 0 and rays.proves_unbounded(compiled.qp, clock):

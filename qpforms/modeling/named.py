@@ -9,6 +9,7 @@ import numpy as np
 
 from qpforms.core.arrays import Array
 from qpforms.core.certificate import Overlap
+from qpforms.core.inputs import LARGEST, SMALLEST
 from qpforms.core.task import Task
 from qpforms.engine import Settings
 from qpforms.modeling import attempts, backends
@@ -26,7 +27,7 @@ def run(task: Task, settings: Settings) -> Outcome:
         witness = native.solve(task.form, Clock(settings.time_limit))
         best, best_gap, limited = None, np.inf, False
         for candidate, stopped in _candidates(task, settings, clock):
-            if isinstance(witness, Overlap):
+            if isinstance(witness, Overlap):  # the solver still runs once, to vet its options
                 break
             gap = candidate.proof(task, witness).relative_gap(settings.tol) if candidate else np.inf
             if gap < best_gap or best is None:
@@ -53,6 +54,8 @@ class Units:
         if task.program.labelled and isinstance(X, np.ndarray):
             centre, size = extent.centre, extent.span.max()
         length = float(2.0 ** np.round(np.log2(size))) if size else 1.0
+        if task.program.parameter == "C" and not SMALLEST**2 < task.value * length**2 < LARGEST**2:
+            length = 1.0  # no factory would take the scaled C
         # Solvers' absolute tolerances assume costs that are not far below 1.
         cost = form.kappa * length**2 * float(form.caps.max()) if form.q else np.inf
         return cls(centre, length, max(1.0, 1 / cost))

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from qpforms.core.arrays import Array
 from qpforms.modeling.canonical import ROUNDING, CanonicalQP
+from qpforms.solvers import farkas
 from qpforms.solvers.clock import Clock
 
 # The largest system, in entries, that is solved in rationals.
@@ -54,8 +55,6 @@ def _raised(constants: Array) -> Any:
 
 def _solvable(M: Any, rhs: Array, clock: Clock) -> bool:
     """Whether Mλ = rhs is proven to have a solution λ ≥ 0."""
-    from qpforms.solvers import farkas  # slow to import, and seldom needed
-
     if not rhs.any():
         return True
     if not M.shape[1] or (vertex := _vertex(M, rhs, clock)) is None:

@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import register_jitable
 from scipy.linalg import blas
 
-from qpforms.core.arrays import Array, Index
+from qpforms.core.arrays import EPS, Array, Index, length
 from qpforms.core.jit import jit_finite, larger, smaller
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.coordinates import lower_factor
@@ -41,7 +41,10 @@ class Block:
     def solve(self, tol: float, clock: Clock) -> None:
         """Alternate SMO, which finds the free multipliers, with Newton steps, which settle them."""
         m, best, stalls = len(self.v), np.inf, 0
+        lengths = np.sqrt(np.abs(self.Q.diagonal()))
         while stalls < 12 and clock.tick("SMO"):
+            # As the multipliers grow, so does the violation that rounding alone explains.
+            tol = max(tol, EPS * float(lengths.max()) * length(lengths * self.v))
             free = int(np.count_nonzero((self.v > self.low) & (self.v < self.high)))
             count = 4 * m + free**3 // (60 * m)  # about the cost of the Newton step
             violation = np.inf

@@ -54,13 +54,17 @@ class Case:
         return self.X.astype({"float32": np.float32, "integer": np.int64}.get(self.storage, float))
 
     def keywords(self):
-        given = {"gram": qp.Precomputed(), "rbf gram": qp.Precomputed(), "callable": np.inner}
+        given = {"gram": qp.Precomputed(), "rbf gram": qp.Precomputed(), "callable": _inner}
         return {"weights": self.weights, "kernel": given.get(self.kernel, self.function)}
 
     def problem(self):
         labels = [self.y] if self.program.endswith("margin") else []
         value = [] if self.value is None else [self.value]
         return qp.build(self.program, self.stored(), *labels, *value, **self.keywords())
+
+
+def _inner(A, B):
+    return A @ B.T
 
 
 def draw(seed):

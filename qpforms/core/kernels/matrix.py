@@ -9,32 +9,36 @@ import numpy as np
 from qpforms.core import precise, threads
 from qpforms.core.arrays import EPS, Array, Index
 from qpforms.core.kernels import loops
-from qpforms.core.kernels.tables import Table
-
-EXTENDED_UNIT = float(np.finfo(np.longdouble).eps) / 2
+from qpforms.core.kernels.functions import Precomputed
+from qpforms.core.kernels.tables import GivenTable, Table
 
 
 @dataclass(frozen=True)
 class Budget:
     cache_bytes: float = 2000 * 2**20
-    # Scores near the margin are redone in extended precision if their relative error may be more.
+    # Scores near the margin are redone to 30 digits if their relative error may be more.
     accuracy: float = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """K·w as a pair, built up from changes to w whose absolute values add up to `effort`."""
+    """K·w as a pair: a start with the error `settled`, plus changes to w in plain floats."""
 
     table: Table
     w: Array
     values: Array
-    effort: Array
+    settled: Array
+    effort: Array  # the changes' absolute values, added up
     size: Array  # at least |K|·effort
+
+    @classmethod
+    def start(cls, table: Table, w: Array, values: Array, error: Array) -> "Product":
+        return cls(table, w, values, error, np.zeros(len(w)), np.zeros(len(w)))
 
     @cached_property
     def error(self) -> Array:
         table, size = self.table, self.size
-        return table.error(table.points, self.effort, size, EPS / 2) + 6 * EPS * size
+        return self.settled + table.error(table.points, self.effort, size) + 6 * EPS * size
 
     @cached_property
     def norm(self) -> tuple[float, float]:
@@ -60,6 +64,11 @@ class KernelMatrix:
         self._room = min(self.capacity, 128) if table.is_cheap else self.capacity
         self.last: Product | None = None
 
+    @classmethod
+    def of_gram(cls, gram: Array, table: Table | None = None) -> "KernelMatrix":
+        table = table or GivenTable(Precomputed(), np.arange(len(gram), dtype=np.float64)[:, None])
+        return cls(table, np.sqrt(np.abs(gram.diagonal())), Budget(), gram)
+
     def emptied(self) -> "KernelMatrix":
         return KernelMatrix(self.table, self.norms, self.budget, self.given)
 
@@ -84,39 +93,32 @@ class KernelMatrix:
         return out
 
     def precise_times(self, w: Array) -> Product:
-        """K·w, from the last product if w has barely changed or is merely rescaled."""
-        last = self.last
-        if last is not None and last.w.any():
-            if np.count_nonzero(w != last.w) < np.count_nonzero(w) * 0.9:
-                self.last = self._plus(last, w)
-                return self.last
-            largest = int(np.argmax(np.abs(last.w)))
-            factor = w[largest] / last.w[largest]
-            if (np.abs(w - factor * last.w) <= 3 * EPS * np.abs(w)).all():
-                # The product's error allows for this once, so the result is not kept.
-                values = precise.weighted_sum(last.values, np.array([factor, factor]))
-                effort, size = abs(factor) * last.effort, abs(factor) * last.size
-                return Product(self.table, w, values, effort, size)
-        zero = np.zeros(self.n)
-        self.last = self._plus(Product(self.table, zero, np.zeros((2, self.n)), zero, zero), w)
+        """K·w, from the last product if few entries of w have changed, or all by very little."""
+        base = self.last
+        if base is None or not _is_near(w, base.w):
+            zero = np.zeros(self.n)
+            base = Product.start(self.table, zero, np.zeros((2, self.n)), zero)
+        self.last = self._plus(base, w)
         return self.last
 
-    def extended_times(self, product: Product, index: Index) -> tuple[Array, Array]:
-        """Some entries of a product again, in extended precision: a pair and its error."""
+    def sharpened(self, product: Product, index: Index) -> Product:
+        """The product with some entries computed again to 30 digits, which becomes the last."""
         support = np.flatnonzero(product.w)
-        if self.given is not None:
-            values = [precise.weighted_sum(self.given[i, :, None], product.w) for i in index]
-            return np.hstack(values), self.n * EPS**2 * product.size[index]
-        table, w = self.table.take(support), product.w[support]
-        values = np.empty((2, len(index)))
-        for block in table.blocks(len(index)):
-            # Along its last axis NumPy sums pairwise, in blocks of 128 terms.
-            sums = (table.extended(self.table.points[index[block]]) * w).sum(axis=1)
-            values[0, block] = sums
-            values[1, block] = sums - values[0, block]
-        size = product.size[index]
-        error = self.table.error(self.table.points[index], product.effort, size, EXTENDED_UNIT)
-        return values, error + 48 * EXTENDED_UNIT * size
+        w, values, error = product.w[support], product.values.copy(), product.error.copy()
+        least = self.table.precise_error * (self.norms @ np.abs(product.w)) * self.norms
+        index = index[error[index] > 1e4 * least[index]]
+        if not len(index):
+            return product
+        if self.given is None:
+            rows = self.table.precise_rows(index, support)
+        else:
+            rows = (precise.as_pair(self.given[i, support]) for i in index)
+        twice = np.tile(w, 2)
+        for i, row in zip(index, rows, strict=True):
+            values[:, i] = precise.weighted_sum(row.reshape(-1, 1), twice)[:, 0]
+        error[index] = 2 * least[index]
+        self.last = Product.start(self.table, product.w, values, error)
+        return self.last
 
     def _plus(self, base: Product, w: Array) -> Product:
         change = w - base.w
@@ -127,8 +129,8 @@ class KernelMatrix:
             size = sums[0][0] - sums[1][0]
         else:
             sums, size = [self.times(change)], self.norms * (self.norms @ np.abs(change))
-        values = precise.add(base.values, *sums)
-        return Product(self.table, w.copy(), values, base.effort + np.abs(change), base.size + size)
+        values, effort = precise.add(base.values, *sums), base.effort + np.abs(change)
+        return Product(self.table, w.copy(), values, base.settled, effort, base.size + size)
 
     def _add(self, slots: Index, coef: Array, out: Array) -> None:
         rows = self._storage()
@@ -140,6 +142,7 @@ class KernelMatrix:
 
     def _batches(self, index: Index) -> Iterator[tuple[Index, Index]]:
         """Slots and rows for each batch; cached rows come first, before any eviction."""
+        self._storage()  # which may lower the room
         index = index[np.argsort(self._slot[index] < 0, kind="stable")]
         step = max(1, min(self._room // 2, max(2**20 // self.n, min(self.table.d, 256), 8)))
         for start in range(0, len(index), step):
@@ -147,8 +150,14 @@ class KernelMatrix:
             yield self._fetch(batch), batch
 
     def _storage(self) -> Array:
-        if self._rows is None:
-            self._rows = np.empty((self.capacity, self.n))
+        while self._rows is None:
+            try:
+                self._rows = np.empty((self.capacity, self.n))
+            except MemoryError:  # it is only a cache
+                if self.capacity < 16:
+                    raise
+                self.capacity //= 4
+                self._room = min(self._room, self.capacity)
         return self._rows
 
     def _fetch(self, index: Index) -> Index:
@@ -168,3 +177,10 @@ class KernelMatrix:
                 self.table.fill(self.table.points[missing[block]], self._storage(), free[block])
             self._slot[missing], self._owner[free], self._last_use[free] = free, missing, self._time
         return self._slot[index]
+
+
+def _is_near(w: Array, last: Array) -> bool:
+    change = np.abs(w - last)
+    few = np.count_nonzero(change) < 0.9 * np.count_nonzero(w)
+    # An error that came with a much larger w would swamp this one.
+    return bool(change.sum() <= (1e3 if few else 1e-3) * np.abs(w).sum())

@@ -1,41 +1,49 @@
-"""The feature map of a polynomial kernel, written out.
-
-Its Gram entries can be so large that their differences drown in rounding, where the monomials
-keep every digit. They also let the linear solver do the work.
-"""
+"""The feature map of a polynomial kernel."""
 
 import math
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
+from qpforms.core import integers, precise
 from qpforms.core.arrays import EPS, Array, Index, Matrix, dense
+from qpforms.core.kernels import pairs
+from qpforms.core.kernels.features import FeatureRows
 from qpforms.core.kernels.functions import Polynomial
-from qpforms.core.rows import Extent, MatrixRows
 
 
 class Monomials:
-    """φ, with <φ(x), φ(y)> = k(x, y), on d columns. A constant column stands for coef0."""
+    """A `FeatureMap` on d columns. In its sources, a constant column stands for coef0."""
 
     def __init__(self, kernel: Polynomial, d: int) -> None:
         self.kernel, self.columns = kernel, d + (kernel.coef0 > 0)
         self.count = math.comb(self.columns + kernel.degree - 1, kernel.degree)
+        self.rounding = (kernel.degree + 1) * EPS
 
     def __call__(self, X: Matrix) -> Array:
-        return self.products(self.padded(X)) * self._scales
+        return self._products(self.sources(X)) * self._scales[0]
 
-    def padded(self, X: Matrix) -> Array:
+    def sources(self, X: Matrix) -> Array:
         return np.column_stack([dense(X), np.ones(X.shape[0])])[:, : self.columns]
 
-    def products(self, padded: Any) -> Any:
+    def whole(self, sources: Array) -> Any:
+        return self._products(integers.whole(sources, 0))
+
+    def _products(self, sources: Any) -> Any:
         """The bare monomials, in whatever arithmetic the array has."""
-        result = padded.take(self._factors[:, 0], axis=1)
+        result = sources.take(self._factors[:, 0], axis=1)
         for factor in self._factors.T[1:]:
-            result *= padded.take(factor, axis=1)
+            result *= sources.take(factor, axis=1)
         return result
+
+    def rounded_off(self, sources: Array) -> Array:
+        entries = np.stack([sources, np.zeros_like(sources)])
+        factors = (entries.take(factor, axis=2) for factor in self._factors.T)
+        high, low = pairs.times(reduce(pairs.times, factors), self._scales[:, None])
+        return (high - self._products(sources) * self._scales[0]) + low
 
     @cached_property
     def _factors(self) -> Index:
@@ -45,33 +53,20 @@ class Monomials:
 
     @cached_property
     def _scales(self) -> Array:
+        """The monomials' coefficients, as a pair."""
         kernel = self.kernel
+        repeats = (Counter(row).values() for row in self._factors.tolist())
         orderings = [
-            float(
-                math.factorial(kernel.degree)
-                // math.prod(map(math.factorial, Counter(row).values()))
-            )
-            for row in self._factors.tolist()
+            math.factorial(kernel.degree) // math.prod(map(math.factorial, counts))
+            for counts in repeats
         ]
-        weights = np.full(self.columns, kernel.gamma)
-        weights[-1] = kernel.coef0 or kernel.gamma
-        return np.sqrt(orderings * weights[self._factors].prod(axis=1))
+        weights = precise.as_pair(np.full(self.columns, kernel.gamma))
+        weights[0, -1] = kernel.coef0 or kernel.gamma
+        factors = (weights[:, factor] for factor in self._factors.T)
+        square = reduce(pairs.times, factors, pairs.of(orderings))
+        root = precise.as_pair(np.sqrt(square[0]))
+        root[1] = precise.add(square, -pairs.times(root, root))[0] / (2 * root[0] + 1e-300)
+        return root
 
 
-class MonomialRows(MatrixRows):
-    """The rows φ(x_i). Each entry was rounded a few times, which the certificate allows for."""
-
-    def __init__(
-        self, X: Array, phi: Monomials, padded: Array, flip: Array, extent: Extent | None = None
-    ) -> None:
-        super().__init__(X, extent)
-        self.phi, self.padded, self.flip = phi, padded, flip  # X is flip·φ(padded), rounded
-        self.entry_error = (phi.kernel.degree + 1) * EPS
-
-    def take(self, index: Index, resurvey: bool = False) -> "MonomialRows":
-        X, extent = dense(self.X[index]), None if resurvey else self.extent
-        return MonomialRows(X, self.phi, self.padded[index], self.flip[index], extent)
-
-    def mirrored(self) -> "MonomialRows":
-        padded, flip = np.vstack([self.padded] * 2), np.append(self.flip, -self.flip)
-        return MonomialRows(dense(super().mirrored().X), self.phi, padded, flip)
+MonomialRows = FeatureRows

@@ -3,10 +3,9 @@
 import numpy as np
 
 from qpforms.core import precise
-from qpforms.core.arrays import EPS, Array, Index
-from qpforms.core.kernels.functions import Precomputed
-from qpforms.core.kernels.matrix import Budget, KernelMatrix
-from qpforms.core.kernels.tables import GivenTable, Table
+from qpforms.core.arrays import EPS, Array, Index, Matrix
+from qpforms.core.kernels.matrix import KernelMatrix, Product
+from qpforms.core.repeats import first_copies
 from qpforms.core.rows import Extent, Rows
 
 
@@ -22,32 +21,35 @@ class KernelRows(Rows):
         self.extent = Extent(-radius * matrix.norms, radius * matrix.norms, radius, self.d)
 
     @classmethod
-    def of(cls, matrix: KernelMatrix) -> "KernelRows":
-        return cls(matrix, np.arange(matrix.n), np.ones(matrix.n))
+    def of(cls, matrix: KernelMatrix, points: Matrix) -> "KernelRows":
+        """Equal points share a coordinate, so that large multipliers on them cancel exactly."""
+        return cls(matrix, first_copies(points), np.ones(matrix.n))
 
     @classmethod
-    def of_gram(cls, gram: Array, table: Table | None = None) -> "KernelRows":
-        table = table or GivenTable(Precomputed(), np.arange(len(gram), dtype=np.float64)[:, None])
-        return cls.of(KernelMatrix(table, np.sqrt(np.abs(gram.diagonal())), Budget(), gram))
+    def of_gram(cls, gram: Array) -> "KernelRows":
+        return cls(KernelMatrix.of_gram(gram), np.arange(len(gram)), np.ones(len(gram)))
 
     def scores(self, w: Array) -> Array:
         return self.flip * self.matrix.precise_times(w).values[0, self.index]
 
     def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Array:
-        product, factor = self.matrix.precise_times(x[0, :-1]), -sign * self.flip
+        matrix, factor, scale = self.matrix, -sign * self.flip, q or abs(x[0, -1])
+        product, low = matrix.precise_times(x[0, :-1]), x[1, :-1]
+        rest = precise.add(
+            -x[:, -1:] * a, np.full(self.n, q), factor * matrix.times(low)[0, self.index]
+        )
 
-        def shortfalls(values: Array, rows: Index | slice) -> Array:
-            constant = np.full(values.shape[1], q)
-            return precise.add(values * factor[rows], -x[:, -1:] * a[rows], constant)[0]
+        def shortfalls(product: Product) -> Array:
+            return precise.add(product.values[:, self.index] * factor, rest)[0]
 
-        r[:] = shortfalls(product.values[:, self.index], slice(None))
-        error = product.error[self.index]
-        wanted = self.matrix.budget.accuracy * (q or abs(x[0, -1]))
-        doubtful = np.flatnonzero((np.abs(r) < 4 * error) & (error > wanted))
+        r[:], error = shortfalls(product), product.error[self.index]
+        # The gap feels errors near the margin, and the objective large ones in any support row.
+        felt = (np.abs(r) < 4 * error) | ((error > 1e-8 * scale) & (x[0, self.index] != 0))
+        doubtful = self.index[felt & (error > matrix.budget.accuracy * scale)]
         if len(doubtful):
-            values, error[doubtful] = self.matrix.extended_times(product, self.index[doubtful])
-            r[doubtful] = shortfalls(values, doubtful)
-        return error + self.score_size(x[1, :-1])
+            product = matrix.sharpened(product, np.unique(doubtful))
+            r[:], error = shortfalls(product), product.error[self.index]
+        return error + 1e-9 * self.score_size(low) + 4 * EPS**2 * abs(x[0, -1])
 
     def combine(self, coef: Array) -> Array:
         return np.bincount(self.index, self.flip * coef, self.d).astype(np.float64)

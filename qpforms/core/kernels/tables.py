@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from qpforms.core import inputs, threads
+from qpforms.core import inputs, precise, threads
 from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, squared_lengths
-from qpforms.core.kernels import loops
+from qpforms.core.kernels import loops, pairs
 from qpforms.core.kernels.functions import RBF, Polynomial
 from qpforms.errors import InputError
 
@@ -37,16 +36,21 @@ class Table(ABC):
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
         """Set out[slots[i]] to k(A[i], points)."""
 
-    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
         """A bound on Σ_j size_j·|error of k(A[i], x_j)| in arithmetic that rounds by `unit`.
 
         `absolute_sums` is Σ_j size_j·k(A[i], x_j). Given values are taken as exact.
         """
         return np.zeros(A.shape[0])
 
-    def extended(self, A: Matrix) -> NDArray[np.longdouble]:
-        """The values in extended precision, where the platform has it and they are computed."""
-        return self.values(A).astype(np.longdouble)
+    def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
+        """For each of some points, its values against other points, as a pair."""
+        raise TypeError("this kernel's values are given, not computed")
+
+    @property
+    def precise_error(self) -> float:
+        """The error of `precise_rows`, relative to the two points' lengths in feature space."""
+        return pairs.PRODUCT_ERROR
 
     def take(self, index: Index) -> "Table":
         return type(self)(self.kernel, self.points[index])
@@ -137,9 +141,9 @@ class RBFTable(_InnerProductTable):
         if unsure.any():
             some = np.flatnonzero(unsure)
             i, j = np.divmod(np.flatnonzero(out[slots[some]] < 0), self.n)
-            out[slots[some[i]], j] = np.exp(-gamma * self._squared_distances(A, some[i], j, float))
+            out[slots[some[i]], j] = np.exp(-gamma * self._squared_distances(A, some[i], j))
 
-    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
         # An exponent e is off by (d + 6)·unit·(3·own + 2|e|); Jensen's inequality sums the |e|.
         gamma = self.kernel.gamma
         own = self._sizes if A is self.points else gamma * squared_lengths(self._shifted(A))
@@ -150,18 +154,38 @@ class RBFTable(_InnerProductTable):
         relative = unit * (6 + (terms + 6) * (3 * own + 2 * np.abs(exponent)))
         return relative * absolute_sums + 2 * np.exp(-loops.FAR) * total
 
-    def extended(self, A: Matrix) -> NDArray[np.longdouble]:
-        i, j = np.divmod(np.arange(A.shape[0] * self.n), self.n)
-        distances = self._squared_distances(A, i, j, np.longdouble)
-        return np.exp(-self.kernel.gamma * distances).reshape(-1, self.n)
+    def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
+        X, squares = self._exactly_shifted, self._precise_squares
+        transposed, others = _by_feature(X[columns]), squares[:, columns]
+        for i in rows:
+            own = np.broadcast_to(squares[:, i, None], others.shape)
+            distances = precise.add(own, others, -2 * pairs.products(X, i, transposed))
+            yield pairs.gaussian(distances, self.kernel.gamma)
 
-    def _squared_distances(self, A: Matrix, i: Index, j: Index, dtype: Any) -> Any:
+    @property
+    def precise_error(self) -> float:
+        size = self.kernel.gamma * float(self._precise_squares[0].max())
+        return pairs.GAUSSIAN_ERROR + 8 * (self._terms + 8) * EPS**2 * size
+
+    @cached_property
+    def _exactly_shifted(self) -> Matrix:
+        """The points with far columns centred. Floats within a factor of 2 subtract exactly."""
+        if not self._is_dense:
+            return self.points
+        X = dense(self.points)
+        return X - X[0] * (np.abs(X - X[0]).max(axis=0) < np.abs(X[0]) / 4)
+
+    @cached_property
+    def _precise_squares(self) -> Array:
+        return pairs.squared_lengths(self._exactly_shifted)
+
+    def _squared_distances(self, A: Matrix, i: Index, j: Index) -> Array:
         """|A[i] − points[j]|² for each pair."""
         A = dense(A) if isinstance(self.points, np.ndarray) else scipy.sparse.csr_array(A)
-        out, step = np.empty(len(i), dtype), 1 + 2**18 // self._terms
+        out, step = np.empty(len(i)), 1 + 2**18 // self._terms
         for start in range(0, len(i), step):
             part = slice(start, start + step)
-            out[part] = squared_lengths(A[i[part]].astype(dtype) - self.points[j[part]])
+            out[part] = squared_lengths(A[i[part]] - self.points[j[part]])
         return out
 
     def _shifted(self, A: Matrix) -> Matrix:
@@ -185,21 +209,25 @@ class PolynomialTable(_InnerProductTable):
             return (self.kernel.gamma * squares + self.kernel.coef0) ** (self.kernel.degree / 2)
 
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
-        out[slots] = self._power(self._products(A))
+        base = self._products(A)
+        base *= self.kernel.gamma
+        base += self.kernel.coef0
+        power = base.copy()
+        for _ in range(self.kernel.degree - 1):  # far faster than NumPy's power
+            power *= base
+        out[slots] = power
 
-    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float) -> Array:
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
         return unit * self.kernel.degree * (self._terms + 4) * (self.norms() @ size) * self.norms(A)
 
-    def extended(self, A: Matrix) -> NDArray[np.longdouble]:
-        return self._power(dense(A.astype(np.longdouble) @ self.points.astype(np.longdouble).T))
-
-    def _power(self, products: Any) -> Any:
-        products *= self.kernel.gamma
-        products += self.kernel.coef0
-        power = products.copy()
-        for _ in range(self.kernel.degree - 1):
-            power *= products
-        return power
+    def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
+        kernel, transposed = self.kernel, _by_feature(self.points[columns])
+        gamma, coef0 = np.array([[kernel.gamma], [0.0]]), np.full(len(columns), kernel.coef0)
+        for i in rows:
+            base = precise.add(
+                pairs.times(pairs.products(self.points, i, transposed), gamma), coef0
+            )
+            yield reduce(pairs.times, [base] * kernel.degree)
 
 
 class CallableTable(Table):
@@ -223,6 +251,10 @@ class GivenTable(Table):
 
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
         out[slots] = dense(A)[:, dense(self.points)[:, 0].astype(np.intp)]
+
+
+def _by_feature(X: Matrix) -> Matrix:
+    return np.ascontiguousarray(X.T) if isinstance(X, np.ndarray) else scipy.sparse.csr_array(X.T)
 
 
 def _longest_row(X: Matrix) -> int:
