@@ -3,6 +3,7 @@
 import pickle
 
 import cvxpy as cp
+import dask.array as da
 import numpy as np
 import pandas
 import pytest
@@ -13,6 +14,7 @@ from routes import RBF, edited
 from sklearn.svm import SVC
 
 import qpforms as qp
+from qpforms import sources
 from qpforms.estimators import OneClassSVM, SoftMarginSVM
 
 KERNELS = {
@@ -65,6 +67,19 @@ def test_the_callers_arrays_are_neither_changed_nor_kept(kernel, container):
         array[:] = 0
     for result, values in zip(found, expected, strict=True):
         assert_array_equal(result(X), values)
+
+
+@pytest.mark.parametrize("storage", ["dask", "memmap"])
+def test_results_in_blocks_outlive_the_callers_arrays(storage, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "LARGE_BYTES", 0)
+    (X, y), weights = blobs(0), np.ones(40)
+    expected = SoftMarginSVM().fit(X, y).solution_
+    np.save(tmp_path / "X.npy", X)
+    X = da.from_array(X, (20, 3)) if storage == "dask" else np.load(tmp_path / "X.npy", "r+")
+    found = SoftMarginSVM().fit(X, y, weights).solution_
+    X[:], y[:], weights[:] = 0, -y, 2
+    for name in ("alpha", "beta", "xi", "scores"):
+        assert_allclose(getattr(found, name), getattr(expected, name), atol=1e-8)
 
 
 def test_candidates_settings_and_a_problems_values_are_not_kept():

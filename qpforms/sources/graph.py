@@ -60,7 +60,7 @@ class DaskSource(Source):
         if values is None:
             return [None] * len(spans)
         if not inputs.is_dask(values):  # send them once, and not with every pass
-            array = self.in_memory(values, name)
+            array = self.in_memory(values, name).copy()  # lazy results outlive the call
             return list(persist(*(_node(array[first : first + count]) for first, count in spans)))
         parts, counts = _partitions(values, name)
         if sum(counts) != self.n:
