@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from qpforms import __version__
+from qpforms.files import DELIMITERS
 
-DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 FILE_HELP = "delimited text, LIBSVM, Parquet, .npy or .npz"
 EXIT_CODES = "Exit codes: 0 success, 1 a failed or uncertified result, 2 bad input."
@@ -81,7 +81,8 @@ def _gamma(text: str) -> float | str:
 
 
 def _delimiter(text: str) -> str:
-    delimiter = DELIMITERS.get(text.lower(), text)
+    by_name = {name: sign for sign, name in DELIMITERS.items()} | {"\\t": "\t"}
+    delimiter = by_name.get(text.lower(), text)
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise argparse.ArgumentTypeError(f"{text!r} is not a delimiter's name, or one character")
     return delimiter

@@ -64,18 +64,14 @@ def select(table: Table, roles: Roles, *, labelled: bool) -> Dataset:
         raise InputError(f"No column of the {table.width} is left for the features.")
     unused = [name for name in table.vectors if name not in (label, *taken)]
 
-    cells, mark = table.take(features), roles.decimal
-    if cells.dtype.kind not in "fiub":
-        cells = cells.astype(numerals.TEXT, copy=False)
-        mark = mark or numerals.decimal_mark(cells, table.semicolons)
-        table.format += ", decimal commas" if mark == "," else ""
-    X = _numbers(table, cells, features, mark or ".")
-    weights = (
-        None if weight is None else _weights(table, weight, mark if mark == "," else roles.decimal)
-    )
+    X, mark = _numbers(table, table.take(features), features, roles.decimal)
+    table.format += ", decimal commas" if mark == "," else ""
+    weights = None
+    if weight is not None:
+        weights = _weights(table, weight, "," if mark == "," else roles.decimal)
     labels = None
     if labelled and label is not None:
-        labels = read_labels(table, label, roles.positive, mark or ".")
+        labels = read_labels(table, label, roles.positive, mark)
         classes = [*labels.negative, *labels.positive]
         if roles.label is None and len(classes) > 2 and float in map(type, classes):
             raise InputError(
@@ -157,22 +153,22 @@ def _values(table: Table, column: int) -> set[str]:
 
 
 def _weights(table: Table, column: Column, mark: str | None) -> Array:
-    cells = table.column(column)[:, None]
-    if cells.dtype.kind not in "fiub":
-        cells = cells.astype(numerals.TEXT)
-        mark = mark or numerals.decimal_mark(cells, table.semicolons)
-    weights = _numbers(table, cells, [column], mark or ".")[:, 0]
+    weights = _numbers(table, table.column(column)[:, None], [column], mark)[0][:, 0]
     if weights.min() < 0:
         raise InputError(f"The weight is negative at {table.place(int(weights.argmin()), column)}.")
     return weights
 
 
-def _numbers(table: Table, cells: Any, columns: list[Any], mark: str) -> Any:
-    """The cells as finite floats, or an error that names the first that is none."""
-    is_text = cells.dtype == numerals.TEXT
-    X: Any = numerals.numbers(cells, mark) if is_text else cells.astype(float, copy=False)
+def _numbers(table: Table, cells: Any, columns: list[Any], mark: str | None) -> tuple[Any, str]:
+    """The cells as finite floats and their decimal mark, or an error that names the first fault."""
+    if is_text := cells.dtype.kind not in "fiub":
+        cells = cells.astype(numerals.TEXT, copy=False)
+        mark = mark or numerals.decimal_mark(cells, table.semicolons)
+        X: Any = numerals.numbers(cells, mark)
+    else:
+        X, mark = cells.astype(float, copy=False), mark or "."
     if np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
-        return X
+        return X, mark
     entries = scipy.sparse.coo_array(X)
     bad = np.flatnonzero(~np.isfinite(entries.data))
     row, k = int(entries.row[bad[0]]), int(entries.col[bad[0]])

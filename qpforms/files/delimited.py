@@ -10,12 +10,11 @@ from itertools import chain, islice
 import numpy as np
 
 from qpforms.errors import InputError
+from qpforms.files import DELIMITERS
 from qpforms.files.header import Record, Shape, split_head
 from qpforms.files.numerals import TEXT
 from qpforms.files.table import Table
 
-# Likeliest first, where a line has several: commas and spaces also occur inside cells.
-DELIMITERS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 HEAD = 300  # the number of lines that decide the layout
 SNIFFED = 5000  # characters; the sniffer's time grows with their square
 
