@@ -53,6 +53,7 @@ def in_dask(seed, **keywords):
 
 # A Solution from a seed.
 ROUTES = {name: solving(*solve) for name, solve in SOLVES.items()} | {
+    "many columns": solving(soft(lambda seed: blobs(seed, 300, 90)), {}),
     "path": lambda seed: qp.path(soft(blobs)(seed)).at(1.0),
     "kernel path": lambda seed: qp.path(soft(blobs, kernel=RBF)(seed)).at(1.0),
     "checks": lambda seed: qp.check_propositions(blobs(seed)[0] + 2)[2].solutions[1],

@@ -1,0 +1,90 @@
+"""Solves in threads and in other processes give the answers that they give alone."""
+
+import multiprocessing
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cvxpy as cp
+import dask
+import pytest
+from conftest import blobs
+from numpy.testing import assert_allclose
+from routes import RBF, ROUTES, answer
+
+import qpforms as qp
+from qpforms.estimators import SoftMarginSVM
+
+JOBS = [(name, seed) for name in ROUTES for seed in range(2)]
+PATIENCE = 300  # seconds; only a deadlock takes this long
+with_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return [answer(*job) for job in JOBS]
+
+
+def in_threads(job, values):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(job, values))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def in_process(method, job, arguments):
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        return pool.starmap_async(job, arguments).get(PATIENCE)
+
+
+@pytest.mark.parametrize("kernel", [None, RBF])
+def test_threads_may_share_a_problem_a_path_and_a_model(kernel):
+    X, y = blobs(0, 60)
+    problem, model = qp.soft_margin(X, y, 1.0, kernel=kernel), SoftMarginSVM(kernel=kernel)
+    path, expected = qp.path(problem), model.fit(X, y).decision_function(X)
+    sources = [
+        lambda: qp.solve(problem),
+        lambda: qp.solve(problem, "clarabel"),
+        lambda: path.at(1.0),
+        lambda: model,
+    ]
+    for scores in in_threads(lambda source: source().decision_function(X), sources * 4):
+        assert_allclose(scores, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=with_fork), "spawn"])
+def test_other_processes(method, alone):
+    with dask.config.set(scheduler="sync"):  # Dask's own thread pool does not survive a fork
+        assert_allclose(in_process(method, answer, JOBS[::2]), alone[::2], rtol=1e-8)
+
+
+def test_a_solved_problem_pickles_with_its_parameter():
+    C = cp.Parameter(nonneg=True, value=0.01)
+    problem = qp.soft_margin(*blobs(0), C)
+    problem.solve(solver="OSQP")
+    copy = pickle.loads(pickle.dumps(problem))
+    copy.parameters()[0].value = 1.0
+    assert copy.solve() == pytest.approx(answer("interior point")) and C.value == 0.01
+
+
+def test_an_install_with_nowhere_to_cache(tmp_path):
+    """A file in the place of each cache folder stops even root from writing there."""
+    package = Path(qp.__file__).parent
+    shutil.copytree(package, tmp_path / "qpforms", ignore=shutil.ignore_patterns("__pycache__"))
+    for module in tmp_path.rglob("__init__.py"):
+        (module.parent / "__pycache__").touch()
+    (home := tmp_path / "home").touch()
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(home))
+    script = "import qpforms as qp; print(qp.__file__, qp.pair([1, 2])[0].sum())"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | places, text=True
+    )
+    assert printed.split() == [str(tmp_path / "qpforms" / "__init__.py"), "0.0"]
+    assert not list(tmp_path.rglob("*.nbi"))

@@ -1,0 +1,93 @@
+"""Ctrl-C and the time limit stop each loop, wherever it is, and spoil nothing."""
+
+import signal
+from itertools import count
+
+import numpy as np
+import pytest
+from conftest import blobs, may_fall_short
+from routes import ROUTES, SOLVES, answer, in_dask
+
+import qpforms as qp
+from qpforms.blocks import dataset
+from qpforms.estimators import SoftMarginSVM
+from qpforms.solvers.clock import Clock
+
+
+@pytest.fixture(autouse=True)
+def few_working_rows(monkeypatch):
+    monkeypatch.setattr(dataset, "WORKING_ROWS", 0)
+
+
+def watched(call, seconds):
+    """Call with clocks whose every reading is seconds(the number of readings so far)."""
+    readings = count()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Clock, "seconds", property(lambda _: seconds(next(readings))))
+        return call(), next(readings)
+
+
+def moments(call):
+    """The first and last readings of the clock in a call, and some between."""
+    _, total = watched(call, lambda _: 0.0)
+    return np.unique(np.linspace(0, total - 1, 6).astype(int))
+
+
+def interrupt(call, moment):
+    def seconds(reading):
+        if reading == moment:
+            signal.raise_signal(signal.SIGINT)
+        return 0.0
+
+    with pytest.raises(KeyboardInterrupt):
+        watched(call, seconds)
+
+
+@pytest.mark.parametrize("name", SOLVES)
+def test_a_problem_solves_after_ctrl_c(name):
+    (build, options), expected = SOLVES[name], answer(name)
+    problem = build(0)
+
+    def solve():
+        return qp.solve(problem, **options)
+
+    for moment in moments(solve):
+        interrupt(solve, moment)
+    assert (solve().status, problem.value) == ("optimal", pytest.approx(expected))
+
+
+@pytest.mark.parametrize("name", [name for name in ROUTES if name not in SOLVES])
+def test_ctrl_c_stops_the_other_routes(name):
+    expected = answer(name)
+    for moment in moments(lambda: answer(name)):
+        interrupt(lambda: answer(name), moment)
+    assert answer(name) == expected
+
+
+def test_an_interrupted_fit_leaves_no_model():
+    X, y = blobs(0)
+    model = SoftMarginSVM().fit(X, y)
+    interrupt(lambda: model.fit(X, -y), 0)
+    with pytest.raises(ValueError, match="not fitted"):
+        model.predict(X)
+
+
+@may_fall_short
+@pytest.mark.parametrize("name", [*SOLVES, "Dask"])
+def test_the_bounds_hold_wherever_time_runs_out(name):
+    build, options = SOLVES.get(name, (None, {}))
+    problem = build and build(0)
+
+    def solve():
+        return qp.solve(problem, time_limit=1e3, **options) if build else in_dask(0, time_limit=1e3)
+
+    best = solve()
+    for moment in moments(solve):
+        found, readings = watched(solve, lambda reading, end=moment: 1e4 * (reading >= end))
+        assert found.status in ("limit", "optimal") and readings - moment < 50
+        if found.status == "optimal":
+            assert found.objective == pytest.approx(best.objective, rel=1e-7)
+        if found.dual_objective is not None:
+            assert found.dual_objective <= best.objective + 1e-9 * abs(best.objective)
+        if found.w_error is not None and found.w is not None:
+            assert np.linalg.norm(found.w - best.w) <= found.w_error + best.w_error
