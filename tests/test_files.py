@@ -92,10 +92,12 @@ def test_dialects_and_habits_change_nothing(path, dialect, habit, header):
         ("Source,our lab,spring,\n" + HEADER + BODY, "skipped line 1"),
         ("größe,,age,kind\n" + BODY, ""),
         ("sep=;\n" + (HEADER + BODY).replace(",", ";"), "sep=;"),
-        (FRAME.to_csv(), "numbers the rows"),
+        (FRAME.to_csv(), "labels the rows"),
+        (FRAME.set_axis([7, 2, 90, 4]).to_csv(), "labels the rows"),
+        (FRAME.set_axis(list("wxyz")).to_csv(), "labels the rows"),
         (FRAME.set_axis([0, 1, 2, "kind"], axis=1).to_csv(index=False), ""),
         (FRAME.set_axis(range(4), axis=1).to_csv(index=False), ""),
-        (FRAME.set_axis(range(4), axis=1).to_csv(), "numbers the rows"),
+        (FRAME.set_axis(range(4), axis=1).to_csv(), "labels the rows"),
         (FRAME.rename(columns={"kind": "Class"}).iloc[:, [3, 0, 1, 2]].to_csv(index=False), ""),
         (FRAME.iloc[:, [3, 0, 1, 2]].to_csv(index=False), ""),
         (BODY.replace("1200.25", '"1,200.25"'), ""),
@@ -248,7 +250,8 @@ def test_columns_by_name_in_any_case_or_by_position(path):
         read(path, "1,a\n2,A\n3,b\n4,c\n", positive=["a"])
 
 
-def test_without_labels_only_a_column_of_words_is_left_out(path):
+def test_without_labels_only_a_column_of_words_or_one_so_named_is_left_out(path):
+    assert read(path, "Class,x\n1,5\n2,6\n3,7\n", labelled=False).X.tolist() == [[5], [6], [7]]
     dataset = read(path, BODY, labelled=False)
     assert dataset.label == 3 and dataset.X.shape == (4, 3)
     dataset = read(path, "5,0\n6,1\n7,1\n", labelled=False)

@@ -82,7 +82,7 @@ def select(table: Table, roles: Roles, *, labelled: bool) -> Dataset:
 
 
 def _fillers(table: Table, taken: list[Column]) -> list[int]:
-    """Columns without a name that are empty, or that number the rows as pandas and R do."""
+    """Columns without a name that are empty, or first: pandas and R write their index so."""
     if table.lines is None or scipy.sparse.issparse(table.cells):
         return []
     fillers = []
@@ -93,11 +93,7 @@ def _fillers(table: Table, taken: list[Column]) -> list[int]:
             table.notes.append(f"left out column {k}, which is empty")
             fillers.append(k)
         elif k == 0 and table.names:
-            counts = np.arange(len(table.lines) + 1).astype(numerals.TEXT)
-            if not any((table.column(0) == run).all() for run in (counts[:-1], counts[1:])):
-                table.notes.append("column 0 has no name; if it labels the rows, use --ignore 0")
-                continue
-            table.notes.append("left out column 0, which has no name and numbers the rows")
+            table.notes.append("left out column 0, which has no name and so labels the rows")
             fillers.append(0)
     return fillers
 
@@ -121,9 +117,11 @@ def _default_label(
             )
         return likely
     values = _values(table, likely)
-    if all(map(_is_word, values)) and len(features) > 1:
+    if len(features) == 1:
+        return None
+    if named or all(map(_is_word, values)):
         return likely
-    if named or (len(values) == 2 and len(features) > 1):
+    if len(values) == 2:
         table.notes.append(
             f"{table.title(likely)} is a feature here; if it is a label, use --label {likely}"
         )
