@@ -223,6 +223,11 @@ def test_options_settle_doubts(path):
     assert_clean(read(path, BODY.replace(",", ":"), layout={"delimiter": ":"}))
     japanese = BODY.replace("café", "お茶").replace("tea", "紅茶").encode("shift_jis")
     assert read(path, japanese, layout={"encoding": "shift_jis"}).labels.positive == ["紅茶"]
+    with pytest.raises(InputError, match="not in the --encoding utf-8"):
+        read(path, japanese, layout={"encoding": "utf-8"})
+    for name in ("mac-roman", "iso8859-1", "cp850", "utf-16", "utf-16-be", "utf-8-sig"):
+        dataset = read(path, BODY.encode(name), layout={"encoding": name})
+        assert dataset.labels.negative == ["café"]
     assert read(path, "1.234;a\n2.500;b\n", decimal=",").X.tolist() == [[1234], [2500]]
     assert read(path, "1,234;a\n2,500;b\n").X.tolist() == [[1.234], [2.5]]
     assert read(path, "x\n1,5\n2\n", False, {"delimiter": ";"}).X.tolist() == [[1.5], [2]]

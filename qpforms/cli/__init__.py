@@ -1,6 +1,7 @@
 """The `qpforms` command; see docs/command-line.md."""
 
 import io
+import logging
 import os
 import sys
 import warnings
@@ -17,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # for terminals that lack Greek
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser().parse_args(argv)
+    logging.getLogger("bs4").setLevel(logging.ERROR)  # a file that is no text gets our own message
     try:
         from qpforms.cli import commands  # slow to import, and not needed for --help
 

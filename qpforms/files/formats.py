@@ -41,6 +41,8 @@ def _text(content: bytes, layout: Layout) -> Table:
     given = [layout.encoding] if layout.encoding else []
     decoded = UnicodeDammit(content, given, user_encodings=ENCODINGS)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+    if given and [encoding] != given:
+        raise InputError(f"The file is not in the --encoding {layout.encoding}.")
     if "\0" in text or decoded.contains_replacement_characters:
         raise InputError(
             "The file is not Parquet, NumPy or plain text. If it is text, name its --encoding or "
