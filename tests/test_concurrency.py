@@ -6,12 +6,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cvxpy as cp
 import dask
 import pytest
+import threadpoolctl
 from conftest import blobs
 from numpy.testing import assert_allclose
 from routes import RBF, ROUTES, answer
@@ -42,6 +44,13 @@ def in_threads(job, values):
 def in_process(method, job, arguments):
     with multiprocessing.get_context(method).Pool(1) as pool:
         return pool.starmap_async(job, arguments).get(PATIENCE)
+
+
+def test_threads_share_nothing_and_leave_no_setting_changed(alone):
+    with threadpoolctl.threadpool_limits(2):
+        before = threadpoolctl.threadpool_info(), list(warnings.filters)
+        assert_allclose(in_threads(lambda job: answer(*job), JOBS), alone, rtol=1e-8)
+        assert (threadpoolctl.threadpool_info(), warnings.filters) == before
 
 
 @pytest.mark.parametrize("kernel", [None, RBF])

@@ -26,12 +26,20 @@ def unaffordable(A, B):
 REFUSALS = {
     "kernel Problem": (lambda: qp.paired(rows(10_001), 1, kernel=qp.RBF()), "10,000"),
     "callable estimator": (lambda: OneClassSVM(kernel=unaffordable).fit(rows(20_001)), "20,000"),
+    "sparse Gram matrix": (
+        lambda: OneClassSVM(kernel="precomputed").fit(diagonal(10**6, 10**6)),
+        "20,000",
+    ),
     "record": (
         lambda: qp.solve(qp.one_class_c(rows(2001), 1), "smo", solver_options={"record": True}),
         "2,000",
     ),
     "exact entries": (lambda: qp.check_propositions(diagonal(1001, 1000), exact=True), "1,000,000"),
     "exact kernel": (lambda: qp.check_propositions(rows(2001), kernel=CUBIC, exact=True), "2,000"),
+    "exact callable": (
+        lambda: qp.check_propositions(rows(9), kernel=unaffordable, exact=True),
+        "Polynomial",
+    ),
     "exact bits": (lambda: qp.check_propositions([1, 1e-300], kernel=CUBIC, exact=True), "4,000"),
     "path": (lambda: qp.path(qp.one_class_c(rows(100_001), 1)), "100,000"),
     "wide path": (lambda: qp.path(qp.one_class_c(diagonal(10_001, 10_001), 1)), "10,000"),

@@ -1,6 +1,8 @@
 """Ctrl-C and the time limit stop each loop, wherever it is, and spoil nothing."""
 
 import signal
+import subprocess
+import sys
 from itertools import count
 
 import numpy as np
@@ -91,3 +93,30 @@ def test_the_bounds_hold_wherever_time_runs_out(name):
             assert found.dual_objective <= best.objective + 1e-9 * abs(best.objective)
         if found.w_error is not None and found.w is not None:
             assert np.linalg.norm(found.w - best.w) <= found.w_error + best.w_error
+
+
+# These libraries take Ctrl-C for themselves. With these options they would not finish.
+ENDLESS = {
+    "osqp": {"max_iter": 10**9, "check_termination": 0},
+    "scs": {"max_iters": 10**9, "eps_abs": 0.0, "eps_rel": 0.0},
+}
+INTERRUPTED = """
+import os, signal, subprocess, sys, numpy as np, qpforms as qp
+X = np.random.default_rng(0).normal(size=(500, 5))
+problem = qp.soft_margin(X, X[:, 0] > np.sin(99 * X[:, 1]), 1)
+for solver, options in {}.items():
+    qp.solve(problem, solver, tol=1)
+    press = f"import os, time; time.sleep(0.5); os.kill({{os.getpid()}}, {{signal.SIGINT:d}})"
+    try:
+        with subprocess.Popen([sys.executable, "-c", press]):
+            qp.solve(problem, solver, solver_options=options)
+    except KeyboardInterrupt:
+        print("stopped", solver, file=sys.stderr)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_inside_a_solvers_own_library():
+    command = [sys.executable, "-c", INTERRUPTED.format(ENDLESS)]
+    printed = subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
+    assert all(f"stopped {solver}" in printed for solver in ENDLESS)
