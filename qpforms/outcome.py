@@ -158,19 +158,23 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
     shift, offset_interval = place_offset(task, candidate, best)
     inside, outside = best.sides(shift)
 
-    alpha, caps, v = candidate.alpha, form.kappa * form.caps, None
+    alpha, v = candidate.alpha, None
     if alpha is None:
-        alpha = form.kappa * witness.gamma[0]
-        v = form.kappa * witness.dual.moment[0, :-1]
+        alpha, v = form.kappa * witness.gamma[0], form.kappa * witness.dual.moment[0, :-1]
         # At a tie, rounding leaves a trace of a multiplier on a row that is off the margin.
-        off = where((outside & (alpha > 0)) | (inside & (alpha < caps) & form.has_slack))
-        bounds = np.where(inside[off], caps[off], 0.0)
-        if len(off) and np.abs(alpha[off] - bounds).sum() <= 1e-12 * alpha.sum():
-            alpha[off], v = bounds, None
-    xi = beta = np.zeros(form.n)
-    if form.has_slack:
-        xi = np.maximum(proof.r, 0.0) if candidate.xi is None else candidate.xi
-        beta = caps - alpha if candidate.beta is None else candidate.beta
+        off = where((outside & (alpha > 0)) | (inside & (witness.gamma[0] < form.caps)))
+        if len(off):
+            bounds = np.where(inside[off] & form.has_slack, form.kappa * form.caps[off], 0.0)
+            if np.abs(alpha[off] - bounds).sum() <= 1e-12 * alpha.sum():
+                alpha[off], v = bounds, None
+    xi, beta = candidate.xi, candidate.beta
+    if not form.has_slack:
+        xi = beta = np.zeros(form.n)
+    if xi is None:
+        xi = np.maximum(proof.r, 0.0)
+    if beta is None:
+        beta = form.kappa * form.caps
+        beta -= alpha
 
     classifier = classifier_at(task, x)
     return {
@@ -206,7 +210,9 @@ def row_scores(task: Task, classifier: Classifier, x: Array, r: Array) -> Array:
     """The decision function on the caller's rows; for a paired program, on x_i and then −x_i."""
     form, program, data = task.form, task.program, task.data
     if program.labelled and isinstance(data.kept, slice):
-        return form.sign * (1 - r)
+        scores = 1 - r
+        scores *= form.sign
+        return scores
     if data.kernel is None:
         scores = classifier.scores(data.points)
     else:

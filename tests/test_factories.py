@@ -139,3 +139,23 @@ def test_solved_problem_pickles():
     problem = qp.soft_margin(X, y, 1.0)
     value = problem.solve(solver=cp.CLARABEL)
     assert qp.solve(pickle.loads(pickle.dumps(problem))).objective == pytest.approx(value)
+
+
+@every_program
+@pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
+def test_expressions_asked_for_after_a_solve_hold_its_values(name, kernel):
+    early, late = (build(name, X, y, kernel=kernel) for _ in range(2))
+    assert early.status is None and early.var_dict["w"].value is None
+    assert early.solve() == late.solve() and late.status == "optimal"
+    assert late.objective.value == pytest.approx(late.value, abs=1e-9)
+    for key, variable in early.var_dict.items():
+        assert_array_equal(late.var_dict[key].value, variable.value)
+    for ours, theirs in zip(late.constraints, early.constraints, strict=True):
+        assert_array_equal(ours.dual_value, theirs.dual_value)
+    assert not hasattr(late, "no_such_thing")
+
+
+def test_the_default_solver_takes_a_kernel_problem_too_large_to_factor():
+    points = np.repeat([[0.0], [1.0]], 5001, axis=0)
+    problem = qp.one_class_nu(points, 0.5, kernel=qp.RBF(1.0))
+    assert problem.solve() == pytest.approx(-(1 + np.exp(-1)) / 4) and problem.status == "optimal"

@@ -210,7 +210,7 @@ def test_rounded_low_rank_gram_matrix_is_accepted(dtype):
         (lambda: qp.paired([1, 2], 1, kernel="rbf"), "kernel must be"),
         (lambda: qp.paired([1, 2], 1, kernel=lambda A, B: A), "one value for each pair"),
         (lambda: qp.paired([1, 2], 1, kernel=lambda A, B: -A @ B.T), "semidefinite"),
-        (lambda: qp.paired(np.arange(10_001), 1, kernel=qp.RBF()), "estimators"),
+        (lambda: qp.paired(np.arange(10_001), 1, kernel=qp.RBF()).objective, "at most 10,000"),
         (lambda: qp.certify(qp.paired([1, 2], 1, kernel=qp.RBF()), w=[1, 1]), "give alpha"),
     ],
 )

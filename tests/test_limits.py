@@ -24,7 +24,7 @@ def unaffordable(A, B):
 
 
 REFUSALS = {
-    "kernel Problem": (lambda: qp.paired(rows(10_001), 1, kernel=qp.RBF()), "10,000"),
+    "kernel Problem": (lambda: qp.paired(rows(10_001), 1, kernel=qp.RBF()).objective, "10,000"),
     "callable estimator": (lambda: OneClassSVM(kernel=unaffordable).fit(rows(20_001)), "20,000"),
     "sparse Gram matrix": (
         lambda: OneClassSVM(kernel="precomputed").fit(diagonal(10**6, 10**6)),

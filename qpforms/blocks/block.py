@@ -90,7 +90,9 @@ class Multipliers:
         r, _ = form.accurate_shortfalls(self.x)
         if self.level is None and len(near := where(np.abs(r) < 2 * self.h)):
             (X, _), exact = form.rows.block(near), r[near]
-            precise.redo_shortfalls(X, self.x, form.q, form.sign[near], form.a[near], np.inf, exact)
+            bounds = form.margin_size(self.x[0]) + form.q, form.rows.d + 4
+            sides = form.q, form.sign[near], form.a[near]
+            precise.shortfalls(X, self.x, *sides, *bounds, np.inf, exact)
             r[near] = exact
         return r
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from qpforms.core.form import Form
 from qpforms.solvers import native, smoothing
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky, gradient
+from qpforms.solvers.hinge_loops import hinge_slope
 
 MAX_STEPS = 72
 # Among few distinct rows Newton's method can stray. After this many steps, try without it.
@@ -71,14 +71,13 @@ def zones(rows: Operator, clock: Clock) -> Iterator[Zone]:
         yield none
         return
     width = native.working_width(sample.rows.d)
-    x, _ = smoothing.guess(sample, width, clock)
-    found = smoothing.locate(sample, x, max(width, sample.n // 8), clock, settled=0.3)
+    found = smoothing.locate(sample, max(width, sample.n // 8), clock)
     filled = rows.statement.value if sample.q == 0 else found.gamma.sum() / sample.caps.sum()
     if filled < share / 8:
         yield none
     elif sample.q == 0 and 1 - filled < share / 8:
         yield full
-    h = 2 * smoothing.width_holding(found.r, sample.n // 24)
+    h = 2 * smoothing.width_holding(sample.shortfalls(found.x), sample.n // 24)
     h = max(h, 1e-15 * sample.margin_size(found.x), 1e-150)
     yield from _newton(rows, _probe(rows, precise.as_pair(found.x), h), none, clock)
 
@@ -86,7 +85,7 @@ def zones(rows: Operator, clock: Clock) -> Iterator[Zone]:
 def _newton(rows: Operator, probe: _Probe, fallback: Zone, clock: Clock) -> Iterator[Zone]:
     """Narrow the zone, and propose it whenever the next step would leave most of it in place."""
     form, budget = rows.sample.form, rows.budget
-    space, count_before, tied = Coordinates.of(form, np.arange(1)), np.inf, False
+    space, count_before, tied = Coordinates.of(form), np.inf, False
     for step in range(1, MAX_STEPS):
         if not clock.tick("locating the margin"):
             break
@@ -140,7 +139,7 @@ def _follow(space: Coordinates, probe: _Probe, dy: Array, h: float) -> Array | N
 
 
 def _solve(space: Coordinates, curvature: Array, rhs: Array) -> Array:
-    return back_substitute(cholesky(space.H + curvature, space.A, np.zeros(1)), rhs)
+    return back_substitute(cholesky(space.H + curvature), rhs)
 
 
 def _step(rows: Operator, probe: _Probe, dx: Array) -> _Probe:
@@ -179,9 +178,7 @@ def _probe(rows: Operator, x: Array, h: float) -> _Probe:
 
 def _weighted(form: Form, index: Index) -> Array:
     """√S·A on some rows."""
-    A: Any = Coordinates.of(form, index).A  # dense, as blocks are
-    A *= np.sqrt(form.caps[index])[:, None]
-    return A
+    return Coordinates.of(form).block(index, np.sqrt(form.caps[index]))
 
 
 def _measure(x: Array, h: float, block: Block) -> tuple:
@@ -200,4 +197,4 @@ def _measure(x: Array, h: float, block: Block) -> tuple:
 def _slopes(x: Array, dx: Array, h: float, lengths: Array, block: Block) -> tuple[Array]:
     form = block.form
     (r, _), dr = form.accurate_shortfalls(x), form.margins(dx)
-    return (np.array([smoothing.hinge_slope(r, dr, form.caps, h, t) for t in lengths]),)
+    return (np.array([hinge_slope(r, dr, form.caps, h, t) for t in lengths]),)

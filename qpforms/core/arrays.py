@@ -30,12 +30,17 @@ def ratio(size: Any, scale: Any) -> float:
 
 def length(vector: Array) -> float:
     """The Euclidean norm, without the call overhead of numpy.linalg."""
-    return float(vector @ vector) ** 0.5
+    return float(vector.dot(vector)) ** 0.5
 
 
 def where(mask: Mask) -> Index:
     """The indices at which a vector is true, without the call overhead of numpy.flatnonzero."""
     return mask.nonzero()[0]
+
+
+def within(values: Array, reach: float) -> Index:
+    """Where |values| ≤ reach, without a temporary of floats."""
+    return where((values <= reach) & (values >= -reach))
 
 
 def join(vector: Array, last: Any) -> Array:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from qpforms.core import offsets, precise
-from qpforms.core.arrays import EPS, Array, Index, Mask, length, where
+from qpforms.core.arrays import EPS, Array, Index, Mask, length, where, within
 from qpforms.core.form import Form, Point
-from qpforms.core.jit import jit, jit_finite, larger
+from qpforms.core.jit import jit, jit_finite, larger, smaller
 from qpforms.core.rows import SCORE_ACCURACY
 
 Sums = tuple[float, ...]  # all that a bound needs of the rows; see `_sums`
@@ -31,20 +31,20 @@ class Dual:
 
 
 class Restriction:
-    """The program on some rows, the others being held at their multipliers in the pair γ."""
+    """The program on some rows, the others being held at their γ, which may be a pair."""
 
     def __init__(self, whole: Form, index: Index, gamma: Array) -> None:
         self.whole, self.form, self.index = whole, whole, index
         if len(index) < whole.n:
-            self._held = clip(whole, gamma)
-            self._held[:, index] = 0.0
-            self.form = whole.take(index, whole.precise_moment(self._held))
+            self._gamma = clip(whole, gamma)
+            self._gamma[:, index] = 0.0
+            self.form = whole.take(index, whole.precise_moment(self._gamma[: gamma.ndim]))
 
     def lift(self, proof: "Proof") -> "Proof":
-        """The proof over all rows at a point of the restricted program."""
+        """The proof over all rows at a point of the restricted program. Call this only once."""
         if self.form is self.whole:
             return proof
-        gamma, fixed = self._held.copy(), self.form.fixed[0]
+        gamma, fixed = vars(self).pop("_gamma"), self.form.fixed[0]
         gamma[:, self.index] = proof.gamma
         rounded = length(fixed[:-1]) / (self.whole.rows.extent.radius or 1.0) + abs(fixed[-1])
         dual = Dual(gamma, proof.dual.moment, proof.dual.rounded + float(rounded))
@@ -63,6 +63,7 @@ class Proof:
     residual: Array  # of stationarity
     gap: float  # at least objective − optimum, once any shortfall without slack is scaled away
     error: float  # at least |w − w*|
+    pinned: bool = False  # whether a free multiplier proves t optimal for w, far below its rounding
 
     @property
     def gamma(self) -> Array:
@@ -96,13 +97,13 @@ class Proof:
         reach = form.rows.extent.radius * (2 if form.has_offset else 1)
         if form.offset_absorbs_shifts:
             reach = min(reach, length(form.spread))
-        rounding = 2 * EPS * float(form.spread @ np.abs(self.x[0, :-1]))
+        rounding = 2 * EPS * float(form.spread.dot(np.abs(self.x[0, :-1])))
         return self.error * reach + 2 * _largest(self.r_error) + rounding
 
     @cached_property
     def shifts(self) -> tuple[float, float]:
         """The changes to t that are optimal for this w."""
-        if not self.form.has_offset:
+        if self.pinned or not self.form.has_offset:
             return 0.0, 0.0
         low, high = offsets.best_shifts(self.form, self.r, window=self.uncertainty)
         noise = min(self.uncertainty, EPS * (self.form.q or abs(self.x[0, -1])))
@@ -130,11 +131,12 @@ class Proof:
         if not form.rows.explicit or size > 1e-13 * form.margin_size(x):
             return form.accurate_shortfalls(precise.as_pair(x))
         # Far from the margin a step this small is lost in the shortfalls' relative error.
-        r, near = self.r.copy(), where(np.abs(self.r) <= 4 * size / SCORE_ACCURACY)
-        if len(near) > form.n // 8 or form.n < 2000:
-            r -= form.margins(step)
-        elif len(near):
-            r[near] -= form.take(near).margins(step)
+        reach = 4 * size / SCORE_ACCURACY
+        if form.n * form.rows.extent.terms < 1e5 or len(near := within(self.r, reach)) > form.n / 8:
+            r = self.r - form.margins(step)
+        else:
+            r = self.r.copy()
+            r[near] -= form.take(near).margins(step) if len(near) else 0.0
         return r, self.r_error + 2 * SCORE_ACCURACY * size
 
 
@@ -161,15 +163,15 @@ def row_sums(form: Form, gamma: Array, r: Array, errors: Any) -> Sums:
 
 def merge_sums(parts: Sequence[Sums]) -> Sums:
     """The sums of several sets of rows, as those of their union."""
-    worst, largest, *added = zip(*parts, strict=True)
-    return max(worst), max(largest), *map(sum, added)
+    worst, largest, freedom, *added = zip(*parts, strict=True)
+    return max(worst), max(largest), max(freedom), *map(sum, added)
 
 
 def conclude(form: Form, x: Array, dual: Dual, r: Array, errors: Any, sums: Sums, n: int) -> Proof:
     """The bounds that follow from the moment and the sums of n rows, of which r may cover some."""
     rows, kappa, residual = form.rows, form.kappa, form.stationarity(x, dual.moment)
     radius, w_norm = rows.extent.radius, rows.norm(x[0, :-1])
-    worst, largest, total, inside, outside, hinge = sums
+    worst, largest, freedom, total, inside, outside, hinge = sums
 
     # Remove the shortfalls by scaling x up or lowering ρ. That is a must without slack, and with
     # a large C it is cheaper than paying for shortfalls that are only rounding.
@@ -197,24 +199,29 @@ def conclude(form: Form, x: Array, dual: Dual, r: Array, errors: Any, sums: Sums
     if not error < np.inf:
         return Proof(form, x, dual, r, errors, residual, np.inf, np.inf)
     gap += imbalance * radius * error + extra
-    return Proof(form, x, dual, r, errors, residual, gap, error + moved)
+    # Moving t by s would cost at least κ·freedom·|s|. A freedom that is only rounding marks a tie.
+    pinned = freedom > 1e-9 * total and gap < 1e-18 * kappa * freedom * (form.q or abs(x[0, -1]))
+    return Proof(form, x, dual, r, errors, residual, gap, error + moved, pinned)
 
 
 @jit_finite
 def _sums(r: Array, errors: Array, caps: Array, gamma: Array) -> tuple[float, ...]:
-    """With each r_i at its worst: max r⁺, max |r|, Σγ, Σ(s − γ)r⁺, Σγr⁻ and Σs·r⁺."""
-    worst = largest = total = inside = outside = hinge = 0.0
+    """With r at its worst: the most r⁺, |r| and min(γ, s − γ); Σγ, Σ(s − γ)r⁺, Σγr⁻, Σsr⁺."""
+    worst = largest = freedom = total = inside = outside = hinge = 0.0
     first = errors[0]
     for i in range(len(r)):
         error = errors[i] if len(errors) > 1 else first
         high, low = larger(r[i] + error, 0.0), larger(error - r[i], 0.0)
         cap = caps[i] if caps[i] < 1e300 else 1e300
         worst, largest = larger(worst, high), larger(largest, larger(high, low))
-        total += gamma[0, i]
+        total, freedom = (
+            total + gamma[0, i],
+            larger(freedom, smaller(gamma[0, i], cap - gamma[0, i])),
+        )
         inside += (larger(cap - gamma[0, i], 0.0) + abs(gamma[1, i])) * high
         outside += gamma[0, i] * low
         hinge += cap * high
-    return worst, largest, total, inside, outside, hinge
+    return worst, largest, freedom, total, inside, outside, hinge
 
 
 def _largest(errors: Any) -> float:
@@ -227,8 +234,8 @@ def room(form: Form, gamma: Array) -> Array:
 
 
 def clip(form: Form, gamma: Array) -> Array:
-    """The pair γ, moved into its box."""
-    clipped = gamma.copy()
+    """γ, which may be a pair, as a pair inside its box."""
+    clipped = gamma.copy() if gamma.ndim == 2 else precise.as_pair(gamma)
     _clip(form.caps, clipped)
     return clipped
 
@@ -236,10 +243,10 @@ def clip(form: Form, gamma: Array) -> Array:
 @jit
 def _clip(caps: Array, gamma: Array) -> None:
     for i in range(len(caps)):
-        if not gamma[0, i] > 0:
-            gamma[0, i] = gamma[1, i] = 0.0
-        elif caps[i] - gamma[0, i] <= gamma[1, i]:
-            gamma[0, i], gamma[1, i] = caps[i], 0.0
+        high, low = gamma[0, i], gamma[1, i]
+        is_full, is_empty = caps[i] - high <= low, not high > 0
+        gamma[0, i] = 0.0 if is_empty else caps[i] if is_full else high
+        gamma[1, i] = 0.0 if is_empty | is_full else low
 
 
 def repair(form: Form, gamma: Array) -> Array:

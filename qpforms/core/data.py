@@ -47,10 +47,12 @@ class Data:
     ) -> "Data":
         points, columns = inputs.read_rows(X, copy=copy)
         given = (X, weights) if points.n * points.d <= MAX_EXACT_ENTRIES else ()
+        is_weighted = weights is not None
         weights, signs, classes = inputs.read_weights(weights, points.n), None, None
         if labelled:
             signs, classes = inputs.read_labels(y, points.n)
-            require_both_classes(signs, weights)
+            if is_weighted:
+                require_both_classes(signs, weights)
         rows = embed(points, kernel, budget or Budget())
         if points.extent.magnitude.any():
             refuse_tiny(rows.extent)
@@ -64,7 +66,7 @@ class Data:
     @cached_property
     def kept(self) -> Index | slice:
         """The rows of positive weight: the only ones in a program."""
-        return slice(None) if self.weights.all() else np.flatnonzero(self.weights)
+        return slice(None) if self.weights.min() > 0 else np.flatnonzero(self.weights)
 
     @cached_property
     def rows(self) -> Rows:
@@ -79,8 +81,8 @@ class Data:
             return rows.X
         if rows.n > MAX_FACTORED_ROWS:
             raise InputError(
-                f"X has {rows.n:,} rows, but a cvxpy Problem with a kernel holds an n × n matrix "
-                f"and takes at most {MAX_FACTORED_ROWS:,}. Use qpforms.estimators, which need none."
+                f"X has {rows.n:,} rows, but a kernel Problem's expressions hold n × n numbers, "
+                f"and take at most {MAX_FACTORED_ROWS:,}. The default solver needs no expressions."
             )
         factor = rows.fresh().factor(np.arange(rows.n))
         return factor if factor.shape[1] else np.zeros((rows.n, 1))

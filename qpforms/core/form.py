@@ -71,6 +71,12 @@ class Form:
         extent = self.rows.extent
         return extent.span if self.offset_absorbs_shifts else extent.magnitude
 
+    @cached_property
+    def finest(self) -> float:
+        """The least spread that is not zero."""
+        spreads = self.spread[self.spread > 0]
+        return float(spreads.min()) if len(spreads) else 1.0
+
     def shortfalls(self, x: Array) -> Array:
         """r_i = q − <w, z_i> − a_i t, in plain floats."""
         margins = self.margins(x)
@@ -86,9 +92,9 @@ class Form:
         return scores
 
     def accurate_shortfalls(self, x: Array) -> tuple[Array, Any]:
-        """The shortfalls at a pair x, with the error of `Rows.sharpen`."""
-        r = self.shortfalls(x[0])
-        return r, self.rows.sharpen(x, self.q, self.sign, self.a, r)
+        """The shortfalls at a pair x, with the error of `Rows.shortfalls`."""
+        r = np.empty(self.n)
+        return r, self.rows.shortfalls(x, self.q, self.sign, self.a, r)
 
     def margin_size(self, x: Array) -> float:
         """At least the absolute sum of any margin's terms."""
@@ -99,14 +105,18 @@ class Form:
         return join(self.rows.combine(self.sign * gamma), self.a @ gamma) + self.fixed[0]
 
     def precise_moment(self, gamma: Array) -> Array:
-        """The moment of a pair γ, as a pair."""
+        """The moment of γ, given as one row or a pair, as a pair."""
         flat = gamma.ravel()
         entries = where(flat != 0)
-        index, coef, own = entries % self.n, flat[entries], np.zeros((2, self.rows.d + 1))
-        own[:, :-1] = self.rows.precise_combine(self.sign[index] * coef, index)
+        index, coef = entries % self.n if len(gamma) > 1 else entries, flat[entries]
+        parts = np.zeros((4, self.rows.d + 1))
+        parts[:2, :-1], parts[2:] = (
+            self.rows.precise_combine(self.sign[index] * coef, index),
+            self.fixed,
+        )
         if self.has_offset:
-            own[:, -1:] = precise.weighted_sum(self.a[:, None], coef, index)
-        return precise.add(own, self.fixed)
+            parts[:2, -1] = precise.total(self.a[index] * coef)
+        return precise.add(parts)
 
     def stationarity(self, x: Array, moment: Array) -> Array:
         """(w − Zᵀα, δ − aᵀα) from pairs, rounded once."""
@@ -117,7 +127,7 @@ class Form:
 
     def objective(self, x: Array, r: Array) -> float:
         """The primal objective with ξ = r⁺. Without slack, feasibility is the caller's concern."""
-        slack = self.kappa * float(self.caps @ np.maximum(r, 0.0)) if self.has_slack else 0.0
+        slack = self.kappa * float(self.caps.dot(np.maximum(r, 0.0))) if self.has_slack else 0.0
         return self.rows.norm(x[:-1]) ** 2 / 2 + self.delta * float(x[-1]) + slack
 
     def capped(self) -> "Form":
@@ -126,11 +136,11 @@ class Form:
             return replace(self, caps=np.minimum(self.caps, max(-2 * self.fixed[0, -1], 1e-60)))
         if self.has_slack:
             return self
-        finest = self.spread[self.spread > 0].min() if self.spread.any() else 1.0
-        return replace(self, caps=np.full(self.n, 1e12 / finest**2))
+        return replace(self, caps=np.full(self.n, 1e12 / self.finest**2))
 
     def take(self, index: Index, fixed: Array | None = None) -> "Form":
         """The program on some rows only."""
-        arrays = self.sign[index], self.a[index], self.caps[index]
+        sign = self.sign[index]
+        arrays = sign, sign if self.a is self.sign else self.a[index], self.caps[index]
         fixed = self.fixed if fixed is None else fixed
         return Form(self.rows.take(index), *arrays, self.q, self.cost, fixed)

@@ -16,6 +16,8 @@ from qpforms.errors import InputError
 
 # Beyond these, squares and their rounding errors leave the range of float64.
 SMALLEST, LARGEST = 1e-40, 1e40
+# w is dense, even if X is not.
+MAX_COLUMNS = 20_000_000
 
 Names = tuple[str, ...] | None
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
@@ -37,7 +39,7 @@ def read_rows(X: Any, *, copy: bool, first: int = 0) -> tuple[MatrixRows, Names]
             "qpforms.estimators with kernel='linear', or a proposition check, or pass X.compute()."
         )
     if scipy.sparse.issparse(X):
-        matrix = _read_sparse(X)
+        matrix = _read_sparse(X, copy)
     else:
         if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
             X, names = read_frame(X)
@@ -47,6 +49,8 @@ def read_rows(X: Any, *, copy: bool, first: int = 0) -> tuple[MatrixRows, Names]
         raise InputError(f"X must be a table of rows and columns, but its shape is {matrix.shape}.")
     if 0 in matrix.shape:
         raise InputError(f"X is empty: its shape is {matrix.shape}.")
+    if matrix.shape[1] > MAX_COLUMNS:
+        raise InputError(f"X has {matrix.shape[1]:,} columns; the most is {MAX_COLUMNS:,}.")
     rows = MatrixRows(matrix)
     if not rows.extent.radius <= LARGEST:
         _refuse_unbounded(matrix, names, first)
@@ -134,13 +138,14 @@ def read_some_labels(y: Any, n: int, first: int = 0) -> NDArray:
 def read_labels(y: Any, n: int) -> tuple[Array, NDArray]:
     """The signs ±1 of two labels, and the labels in order; the larger is +1."""
     labels = read_some_labels(y, n)
-    differs = labels != labels[0]
-    other = int(differs.argmax())
-    if not differs[other]:
+    is_first = labels == labels[0]
+    other = int(is_first.argmin())
+    if is_first[other]:
         raise InputError(
             f"y has one class, {labels[:1].tolist()[0]!r}, but two classes are needed."
         )
-    if (differs & (labels != labels[other])).any():
+    is_other = labels == labels[other]
+    if np.count_nonzero(is_first) + np.count_nonzero(is_other) < n:
         found = list(dict.fromkeys(labels.tolist()))
         listed = ", ".join(map(repr, found[:8])) + (", …" if len(found) > 8 else "")
         raise InputError(f"y has {len(found)} classes ({listed}), but exactly two are needed.")
@@ -149,7 +154,8 @@ def read_labels(y: Any, n: int) -> tuple[Array, NDArray]:
     except TypeError:
         pair = labels[[0, other]].tolist()
         raise InputError(f"y has the labels {pair}, which cannot be put in order.") from None
-    return (labels == classes[1]) * 2.0 - 1.0, classes
+    signs = is_first.view(np.int8) - is_other.view(np.int8)
+    return (signs if classes[1] == labels[0] else -signs).astype(np.float64), classes
 
 
 def read_scalar(value: Any, name: str) -> float:
@@ -185,12 +191,14 @@ def read_nu(nu: Any) -> float:
     return nu
 
 
-def _read_sparse(X: Any) -> Matrix:
+def _read_sparse(X: Any, copy: bool) -> Matrix:
     if X.dtype.kind not in "fiub":
         raise InputError(f"X must hold real numbers, not {X.dtype}.")
     table: Any = X.reshape(-1, 1) if X.ndim == 1 else X
-    matrix: Any = scipy.sparse.csr_array(table, dtype=float, copy=True)
-    matrix.sum_duplicates()
+    matrix: Any = scipy.sparse.csr_array(table, dtype=float, copy=copy)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
     return matrix
 
 
@@ -199,12 +207,15 @@ def read_frame(X: Any) -> tuple[NDArray, Names]:
         frame = nw.from_native(X, eager_only=True)
     except DuplicateError as error:
         raise InputError(f"X has repeated column names. {error}") from None
+    names = tuple(map(str, frame.columns))
+    array = np.asarray(X) if names else np.empty((len(frame), 0))
+    if array.dtype.kind in "fiub":
+        return array, names
     for name, dtype in frame.schema.items():
         if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
             kind = "text" if dtype == nw.String else str(dtype)
             raise InputError(f"X must be numeric, but column {name!r} holds {kind}.")
-    array = frame.to_numpy() if frame.columns else np.empty((len(frame), 0))
-    return array, tuple(map(str, frame.columns))
+    return frame.to_numpy(), names
 
 
 def _refuse_unbounded(X: Matrix, names: Names, first: int) -> None:

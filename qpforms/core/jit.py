@@ -7,6 +7,10 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
+REORDERED: Any = {"fastmath": {"reassoc", "contract"}}
+# For helpers inside compiled loops.
+INNER: Any = {"error_model": "numpy", "forceinline": True}
+
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first call, keeping IEEE arithmetic, and cache on disk where that is possible."""
@@ -19,7 +23,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 def jit_reordered(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `jit`, but sums may be reordered so that they vectorise."""
-    return jit(function, fastmath={"reassoc", "contract"})
+    return jit(function, **REORDERED)
 
 
 def jit_finite(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,3 +45,32 @@ def _instruction(name: str) -> Any:
 
 # For compiled loops that meet no NaN. Unlike the built-in max and min, these vectorise.
 larger, smaller = _instruction("llvm.maxnum"), _instruction("llvm.minnum")
+
+
+@intrinsic
+def _plus(_context: Any, a: Any, b: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.fadd(*args, flags=("reassoc", "nsz"))
+
+    return numba.float64(numba.float64, numba.float64), emit
+
+
+# An addition that may be reordered, and so vectorised, in a loop that is otherwise exact.
+plus: Any = _plus
+
+
+@intrinsic
+def _prefetch(_context: Any, array: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        flags = [ir.Constant(ir.IntType(32), flag) for flag in (0, 3, 1)]  # read, keep, data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", [], kind)
+        builder.call(function, [address, *flags])
+
+    return numba.void(array, numba.intp), emit
+
+
+# Start loading an entry of a C-ordered array. It is only a hint, so any position is safe.
+prefetch: Any = _prefetch

@@ -5,14 +5,17 @@ Here every product is split exactly into two floats and added into three accumul
 A result is a *pair*: a 2 × k array whose rows, high and low, add up to about 32 digits.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from numba import float64
 from numba.extending import intrinsic, register_jitable
 
+from qpforms.core import threads
 from qpforms.core.arrays import EPS, Array, Index, Matrix, frozen
-from qpforms.core.jit import jit
+from qpforms.core.jit import INNER, jit, plus
+from qpforms.core.loops import AHEAD, Stored, dot, fetch, row, stored
 
 _IN_ORDER, _ONES = np.empty(0, dtype=np.intp), np.ones(16)
 
@@ -31,16 +34,25 @@ def as_pair(high: Array) -> Array:
 def weighted_sum(X: Matrix, coef: Array, index: Index | None = None) -> Array:
     """Σ coef[k]·X[index[k]], as a pair."""
     total = np.zeros((3, X.shape[1]))
-    index = _IN_ORDER if index is None else index
-    _add_rows(*_storage(X), index, np.ascontiguousarray(coef), total)
+    _add_rows(stored(X), _IN_ORDER if index is None else index, np.ascontiguousarray(coef), total)
     return total[:2]
+
+
+def total(values: Array) -> Array:
+    """The sum of a vector, high and low."""
+    if len(values) > 1000:  # sum many columns first, as one long chain of additions is slow
+        cut = len(values) % 32
+        columns, rows = np.zeros((3, 32)), stored(values[cut:].reshape(-1, 32))
+        _add_rows(rows, _IN_ORDER, np.ones(len(rows)), columns)
+        values = np.append(columns, values[:cut])
+    return weighted_sum(values[:, None], np.ones(len(values)))[:, 0]
 
 
 def scatter(values: Array, index: Index, size: int) -> Array:
     """The sums of the values that share an index, as a pair."""
     total = np.zeros((3, size))
     one_row = frozen(values), frozen(index), frozen(np.array([0, len(index)]))
-    _add_rows(*one_row, _IN_ORDER, _ONES[:1], total)
+    _add_rows(one_row, _IN_ORDER, _ONES[:1], total)
     return total[:2]
 
 
@@ -50,23 +62,36 @@ def add(*terms: Array) -> Array:
     return weighted_sum(stacked, _ONES[: len(stacked)])
 
 
-def redo_shortfalls(
-    X: Matrix, x: Array, q: float, sign: Array, a: Array, below: float, r: Array
-) -> None:
-    """Recompute r_i = q − sign_i·<w, x_i> − a_i t for the pair x = (w, t), where |r_i| < below.
+def shortfalls(
+    X: Matrix,
+    x: Array,
+    q: float,
+    sign: Array,
+    a: Array,
+    size: float,
+    terms: int,
+    below: float,
+    r: Array,
+) -> float:
+    """Fill r_i = q − sign_i·<w, x_i> − a_i t for the pair x = (w, t), precisely if |r_i| < below.
 
-    The result is rounded once, beside an error of EPS² times the terms' absolute sum.
+    Each r_i has at most `terms` terms, whose absolute sum is at most `size`. A precise one is
+    rounded twice, beside the error that is returned.
     """
-    _redo_shortfalls(*_storage(X), np.ascontiguousarray(x), q, sign, a, below, r)
+    rows, x = stored(X), np.ascontiguousarray(x)
+    grid = _grid(size)
+    grids = grid, _grid(terms * EPS * grid)
+
+    def fill(part: slice) -> None:
+        _shortfalls(rows, part.start, part.stop, x[0], x[1], q, sign, a, *grids, below, r)
+
+    threads.split(fill, len(r), X.size / 2)
+    return EPS**2 * (size + 2 * terms**2 * grids[1]) if size < 1e300 else math.inf
 
 
-def _storage(X: Matrix) -> tuple[Array, Any, Any]:
-    # Always read-only, as numba compiles again for each mutability.
-    if isinstance(X, np.ndarray):
-        flat = X.ravel()
-        flat.setflags(write=False)
-        return flat, None, None
-    return frozen(X.data), frozen(X.indices), frozen(X.indptr)
+def _grid(size: float) -> float:
+    """1.5 times a power of two, to which anything up to `size` adds without changing that power."""
+    return math.ldexp(3.0, math.frexp(min(size + 1e-200, 1e300))[1] + 1)
 
 
 @intrinsic
@@ -85,56 +110,78 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
     return total, (a - (total - part)) + (b - part)
 
 
-@register_jitable
-def _add_product(
-    high: float, mid: float, low: float, a: float, b: float, b_low: float
-) -> tuple[float, ...]:
-    product = a * b
-    high, carry = two_sum(high, product)
-    mid, first = two_sum(mid, carry)
-    mid, second = two_sum(mid, fma(a, b_low, fma(a, b, -product)))
-    return high, mid, low + (first + second)
-
-
 @jit
-def _add_rows(
-    data: Array, columns: Any, starts: Any, index: Index, coef: Array, total: Array
-) -> None:
+def _add_rows(X: Stored, index: Index, coef: Array, total: Array) -> None:
     high, mid, low = total[0], total[1], total[2]
-    d = len(high)
     for k in range(len(coef)):
-        i, c = index[k] if len(index) else k, coef[k]
-        if c == 0:
-            continue
-        start, stop = (i * d, i * d + d) if starts is None else (starts[i], starts[i + 1])
-        row = data[start:stop]
-        for p in range(len(row)):
-            j = p if columns is None else columns[start + p]
-            high[j], mid[j], low[j] = _add_product(high[j], mid[j], low[j], c, row[p], 0.0)
-    for j in range(d):
+        if k + AHEAD < len(index):
+            fetch(*row(X, index[k + AHEAD]))
+        entries, columns = row(X, index[k] if len(index) else k)
+        if coef[k] != 0:
+            _add_row(entries, columns, coef[k], high, mid, low)
+    for j in range(len(high)):
         top, rest = two_sum(high[j], mid[j])
-        high[j], mid[j] = two_sum(top, rest + low[j])
+        rest, low[j] = two_sum(rest, low[j])
+        high[j], mid[j] = two_sum(top, rest)
+
+
+@register_jitable(**INNER)
+def _add_row(entries: Array, columns: Any, c: float, high: Array, mid: Array, low: Array) -> None:
+    for p in range(len(entries)):
+        j, entry = p if columns is None else columns[p], entries[p]
+        top, middle, bottom = high[j], mid[j], low[j]
+        top, carry = two_sum(top, c * entry)
+        middle, first = two_sum(middle, carry)
+        middle, second = two_sum(middle, fma(c, entry, -(c * entry)))
+        high[j], mid[j], low[j] = top, middle, bottom + (first + second)
 
 
 @jit
-def _redo_shortfalls(
-    data: Array,
-    columns: Any,
-    starts: Any,
+def _shortfalls(
+    X: Stored,
+    start: int,
+    stop: int,
     x: Array,
+    x_low: Array,
     q: float,
     sign: Array,
     a: Array,
+    grid: float,
+    fine: float,
     below: float,
     r: Array,
 ) -> None:
-    d = x.shape[1] - 1
-    for i in range(len(r)):
-        if abs(r[i]) >= below:
-            continue
-        high, mid, low = _add_product(-q * sign[i], 0.0, 0.0, a[i] * sign[i], x[0, d], x[1, d])
-        start, stop = (i * d, i * d + d) if starts is None else (starts[i], starts[i + 1])
-        for p in range(start, stop):
-            j = p - start if columns is None else columns[p]
-            high, mid, low = _add_product(high, mid, low, data[p], x[0, j], x[1, j])
-        r[i] = -sign[i] * ((high + mid) + low)
+    for i in range(start, stop):
+        entries, columns = row(X, i)
+        shortfall = q - sign[i] * dot(entries, columns, x) - a[i] * x[-1]
+        if abs(shortfall) < below:
+            high, mid, low = _dot_in_slices(entries, columns, x, x_low, grid, fine)
+            high, carry = two_sum(-sign[i] * high, q)
+            high, more = two_sum(high, -a[i] * x[-1])
+            mid, first = two_sum(-sign[i] * mid, carry)
+            mid, second = two_sum(mid, more)
+            mid, third = two_sum(mid, -a[i] * x_low[-1])
+            shortfall = (high + mid) + (first + second + third - sign[i] * low)
+        r[i] = shortfall
+
+
+@register_jitable(**INNER)
+def _dot_in_slices(
+    entries: Array, columns: Any, w: Array, w_low: Array, grid: float, fine: float
+) -> tuple[float, ...]:
+    """A dot product in three parts (Rump, Ogita and Oishi, 2008).
+
+    Adding and removing `grid` rounds a term to a multiple of the grid's last bit, and such
+    multiples add up exactly in any order. What is left is cut again on a finer grid.
+    """
+    high = mid = low = 0.0
+    for p in range(len(entries)):
+        j = p if columns is None else columns[p]
+        product = entries[p] * w[j]
+        tail = fma(entries[p], w_low[j], fma(entries[p], w[j], -product))
+        top = (product + grid) - grid
+        rest = product - top
+        first, second = (rest + fine) - fine, (tail + fine) - fine
+        high, mid = plus(high, top), plus(mid, first + second)
+        low = plus(low, (rest - first) + (tail - second))
+    return high, mid, low

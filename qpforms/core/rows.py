@@ -11,9 +11,9 @@ from scipy.linalg import lapack
 
 from qpforms.core import precise
 from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, frozen, join, length, where
-from qpforms.core.jit import jit, jit_reordered
+from qpforms.core.jit import jit, jit_reordered, larger, smaller
 
-# Shortfalls from `Rows.sharpen` have this relative error, beside their absolute one.
+# Shortfalls from `Rows.shortfalls` have this relative error, beside their absolute one.
 SCORE_ACCURACY = 1e-11
 
 
@@ -38,6 +38,11 @@ class Extent:
     def centre(self) -> Array:
         return (self.low + self.high) / 2
 
+    @cached_property
+    def is_shifted(self) -> bool:
+        """Whether some column lies far from zero for its span."""
+        return bool(np.count_nonzero(self.magnitude > 10 * self.span))
+
 
 class Rows(ABC):
     """n points x_i in a space of d coordinates."""
@@ -54,8 +59,8 @@ class Rows(ABC):
         """<w, x_i> for every row."""
 
     @abstractmethod
-    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
-        """Given r_i = q − sign_i·<w, x_i> − a_i t in plain floats, make it accurate in place.
+    def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+        """Fill r_i = q − sign_i·<w, x_i> − a_i t, accurately.
 
         x = (w, t) is a pair. Returns the absolute error: one bound, or one for each row.
         """
@@ -83,6 +88,11 @@ class Rows(ABC):
         lower, order, rank, _ = lapack.dpstrf(gram.T, lower=True, overwrite_a=True)
         return np.tril(lower[:, :rank])[np.argsort(order)]
 
+    @property
+    def table(self) -> Matrix:
+        """The rows' coordinates, not copied; those of `Twice` only once."""
+        raise TypeError("these rows have no explicit coordinates")
+
     def compact(self, index: Index) -> tuple[Matrix, Index]:
         """A copy of some rows, and the columns that it covers; the others are zero."""
         raise TypeError("these rows have no explicit coordinates")
@@ -101,13 +111,13 @@ class Rows(ABC):
         return self
 
     def accurate_scores(self, w: Array, offset: float) -> tuple[Array, Any]:
-        """<w, x_i> + offset for every row, and the error of `sharpen`."""
-        scores, minus = self.scores(w) + offset, np.full(self.n, -1.0)
-        return scores, self.sharpen(precise.as_pair(join(w, offset)), 0.0, minus, minus, scores)
+        """<w, x_i> + offset for every row, and the error of `shortfalls`."""
+        scores, minus = np.empty(self.n), np.full(self.n, -1.0)
+        return scores, self.shortfalls(precise.as_pair(join(w, offset)), 0.0, minus, minus, scores)
 
     def score_size(self, w: Array) -> float:
         """At least Σ_j |w_j x_ij| for every row."""
-        return float(self.extent.magnitude @ np.abs(w))
+        return float(self.extent.magnitude.dot(np.abs(w)))
 
     def norm(self, w: Array) -> float:
         return length(w)
@@ -132,22 +142,26 @@ class MatrixRows(Rows):
         self.n, self.d = X.shape
         self.extent = extent or _survey(X)
 
+    @property
+    def table(self) -> Matrix:
+        return self.X
+
     def scores(self, w: Array) -> Array:
-        return self.X @ w
+        return self.X.dot(w)
 
     def score_size(self, w: Array) -> float:
         return min(super().score_size(w), self.extent.radius * length(w))
 
-    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+    def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
         size, terms = self.score_size(x[0, :-1]) + abs(x[0, -1]) + q, self.extent.terms + 4
-        precise.redo_shortfalls(self.X, x, q, sign, a, terms * EPS / SCORE_ACCURACY * size, r)
-        error = (EPS**2 + precise.error_factor(terms)) * size
+        below = terms * EPS / SCORE_ACCURACY * size
+        error = precise.shortfalls(self.X, x, q, sign, a, size, terms, below, r)
         if self.entry_error:
             error += self.entry_error * (abs(self.X) @ np.abs(x[0, :-1]))
         return error
 
     def combine(self, coef: Array) -> Array:
-        return coef @ self.X
+        return coef.dot(self.X) if isinstance(self.X, np.ndarray) else coef @ self.X
 
     def precise_combine(self, coef: Array, index: Index) -> Array:
         return precise.weighted_sum(self.X, coef, index)
@@ -179,15 +193,19 @@ class Twice(Rows):
         self.n, self.d, self.extent = 2 * once.n, once.d, once.extent
         self.explicit, self.entry_error = once.explicit, once.entry_error
 
+    @property
+    def table(self) -> Matrix:
+        return self.once.table
+
     def scores(self, w: Array) -> Array:
         return np.concatenate([self.once.scores(w)] * 2)
 
     def score_size(self, w: Array) -> float:
         return self.once.score_size(w)
 
-    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+    def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
         halves = slice(self.once.n), slice(self.once.n, None)
-        first, second = (self.once.sharpen(x, q, sign[k], a[k], r[k]) for k in halves)
+        first, second = (self.once.shortfalls(x, q, sign[k], a[k], r[k]) for k in halves)
         return np.append(first, second) if np.ndim(first) else first
 
     def combine(self, coef: Array) -> Array:
@@ -219,6 +237,8 @@ def without_empty_columns(X: Any) -> tuple[Any, Index]:
     """A CSR array on the columns that it uses, sharing its entries, and those columns."""
     used = np.zeros(X.shape[1], dtype=np.bool_)
     used[X.indices] = True
+    if used.all():
+        return X, np.arange(len(used))
     renumbered = (used.cumsum(dtype=X.indices.dtype) - 1)[X.indices]
     shape = X.shape[0], np.count_nonzero(used)
     return scipy.sparse.csr_array((X.data, renumbered, X.indptr), shape=shape), where(used)
@@ -257,17 +277,18 @@ def _survey_sparse(
 
 @jit_reordered
 def _survey_dense(X: Array, low: Array, high: Array) -> float:
-    n, largest = len(X), 0.0
-    for i in range(0, n, 2):  # two rows at a time halve the traffic to low and high
-        first, second, one, other = X[i], X[min(i + 1, n - 1)], 0.0, 0.0
+    last, largest, total = len(X) - 1, 0.0, 0.0
+    for i in range(0, len(X), 4):  # four rows at a time share the traffic to low and high
+        i1, i2, i3 = i + (i + 1 <= last), i + 2 * (i + 2 <= last), i + 3 * (i + 3 <= last)
+        s0 = s1 = s2 = s3 = 0.0
         for j in range(len(low)):
-            u, v = first[j], second[j]
-            one += u * u
-            other += v * v
-            least, most = u if u < v else v, u if u > v else v
-            low[j] = least if least < low[j] else low[j]
-            high[j] = most if most > high[j] else high[j]
-        if one + other != one + other:
-            return one + other
-        largest = max(largest, one, other)
-    return largest
+            x0, x1, x2, x3 = X[i, j], X[i1, j], X[i2, j], X[i3, j]
+            s0, s1, s2, s3 = s0 + x0 * x0, s1 + x1 * x1, s2 + x2 * x2, s3 + x3 * x3
+            least, most = (
+                smaller(smaller(x0, x1), smaller(x2, x3)),
+                larger(larger(x0, x1), larger(x2, x3)),
+            )
+            low[j], high[j] = smaller(low[j], least), larger(high[j], most)
+        total += s0 + s1 + s2 + s3
+        largest = larger(largest, larger(larger(s0, s1), larger(s2, s3)))
+    return largest if total < np.inf else total

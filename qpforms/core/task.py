@@ -78,7 +78,7 @@ class Task:
     def form(self) -> Form:
         program, data = self.program, self.data
         rows: Rows = Twice(data.rows) if program.paired else data.rows
-        caps = np.concatenate([data.weights[data.kept]] * self.copies)
+        caps = np.tile(data.weights[data.kept], 2) if program.paired else data.weights[data.kept]
         sign = data.signs[data.kept] if program.labelled and data.signs is not None else None
         sign = np.ones(rows.n) if sign is None else sign
         a = np.repeat([1.0, -1.0], data.rows.n) if program.paired else sign
@@ -91,7 +91,7 @@ class Task:
         if program.parameter == "nu":
             q, fixed[0, -1] = 0.0, -1.0
             if self.value > 0:
-                high, low = precise.weighted_sum(caps[:, None], np.ones(rows.n))[:, 0]
+                high, low = precise.total(caps)
                 mass = Fraction(self.value) * (Fraction(high) + Fraction(low))
                 cost, fixed[:, -1] = nu_scaling(mass)
         return Form(rows, sign, a, caps, q, cost, fixed)

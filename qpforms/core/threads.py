@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,9 @@ T = TypeVar("T")
 WORK_PER_THREAD = 400_000
 
 _LIMITING = threading.Lock()  # the limit is process-wide, and must be restored in order
+if hasattr(os, "register_at_fork"):  # a child must not inherit it locked
+    _free = _LIMITING.release
+    os.register_at_fork(before=_LIMITING.acquire, after_in_parent=_free, after_in_child=_free)
 
 
 def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:

@@ -1,10 +1,12 @@
 """The cvxpy Problem that factories return, and the passage of values in and out of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
 from cvxpy.reductions.solution import Solution as CvxpySolution
 
 from qpforms import engine
@@ -88,19 +90,44 @@ def _value(program: Program, parameter: Any) -> float:
     return inputs.read_nu(parameter) if program.parameter == "nu" else inputs.read_cost(parameter)
 
 
-class Problem(cp.Problem):
-    """An ordinary cvxpy Problem that also knows which program it is."""
+Written = tuple[Any, dict[str, Any]]  # an objective, and constraints by label
+_CVXPY_STATE = frozenset(vars(cp.Problem(cp.Minimize(0))))
 
-    def __init__(self, statement: Statement, objective: Any, constraints: dict[str, Any]) -> None:
+
+class Problem(cp.Problem):
+    """An ordinary cvxpy Problem that also knows which program it is.
+
+    qpforms' own solvers need no expressions, and these cost a copy of X or a factor of K. So they
+    are written when something first asks for them.
+    """
+
+    def __init__(self, statement: Statement, write: Callable[[Statement], Written]) -> None:
+        self.statement, self._write = statement, write
+        self._last: Solution | None = None
+        self._status = self._value = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _CVXPY_STATE or self._is_written:
+            raise AttributeError(f"'Problem' object has no attribute {name!r}", name=name, obj=self)
+        objective, constraints = self._write(self.statement)
         labelled = [constraint.set_label(label) for label, constraint in constraints.items()]
+        results = self._status, self._value
         super().__init__(objective, labelled)
-        self.statement, self._last = statement, None
+        self._status, self._value = results
+        if self._last is not None:
+            self.fill(self._last)
+        return getattr(self, name)
+
+    @property
+    def _is_written(self) -> bool:
+        return "_objective" in vars(self)
 
     def warm_start(self, task: Task) -> Solution | None:
         """The last certified solution, if C or ν has changed since."""
         last = self._last
-        changed = last is not None and last.parameter not in (None, task.value)
-        return last if changed else None
+        if last is None or last.status != Status.OPTIMAL or last.parameter in (None, task.value):
+            return None
+        return last
 
     def solve(self, *args: Any, **kwargs: Any) -> Any:
         """Solve with proof, as `qpforms.solve` does. With a solver named, this is cvxpy's solve."""
@@ -112,13 +139,20 @@ class Problem(cp.Problem):
         own = {key: kwargs.pop(key) for key in ("tol", "time_limit", "progress") if key in kwargs}
         settings, task = engine.Settings(solver_options=kwargs, **own), self.statement.task()
         solution = engine.run(task, settings, self.warm_start(task)).solution(settings.tol)
-        self.fill(task, solution)
+        self.fill(solution)
         warn_unless_certified(solution)
         return self.value
 
-    def fill(self, task: Task, solution: Solution) -> None:
+    def fill(self, solution: Solution) -> None:
         """Set the variables' values, the dual values, the status and the value."""
-        self._last = solution if solution.status == Status.OPTIMAL else None
+        self._last, status = solution, CVXPY_STATUS[solution.status]
+        if self._is_written:
+            self._unpack(solution, status)
+        self._status, self._value = status, solution.objective
+
+    def _unpack(self, solution: Solution, status: str) -> None:
+        value = np.inf if solution.parameter is None else solution.parameter
+        task = Task(self.statement.program, self.statement.data, value)
         kept, primal = task.data.kept, dict(solution.primal)
         dual = {label: np.array(solution.dual[label][kept]) for label in self._margins(solution)}
         if solution.infeasibility is not None:
@@ -130,7 +164,6 @@ class Problem(cp.Problem):
         variables = self.var_dict
         values = {variables[name].id: np.array(value) for name, value in primal.items()}
         duals = {constraint.id: dual[str(constraint.label)] for constraint in self.constraints}
-        status = CVXPY_STATUS[solution.status]
         self.unpack(CvxpySolution(status, solution.objective, values, duals, {}))
 
     def _coordinates(self, task: Task, solution: Solution) -> Array:
@@ -163,7 +196,14 @@ class Problem(cp.Problem):
         # A solved cvxpy Problem holds its solver's workspace, which cannot be pickled.
         constraints = {constraint.label: constraint for constraint in self.constraints}
         results = {"_status": self._status, "_value": self._value}
-        return Problem, (self.statement, self.objective, constraints), results
+        return _restored, (self.statement, self.objective, constraints), results
+
+
+def _restored(statement: Statement, objective: Any, constraints: dict[str, Any]) -> Problem:
+    # cvxpy tells its objects apart by a count, which another process has to carry on from.
+    newest = max(constraint.id for constraint in constraints.values())
+    ID_COUNTER.count = max(ID_COUNTER.count, newest + 1)
+    return Problem(statement, lambda _: (objective, constraints))
 
 
 def _joined(parts: list[Any]) -> Array | None:

@@ -11,7 +11,7 @@ from qpforms.core import precise
 from qpforms.core.arrays import EPS, Array, Index, length, where
 from qpforms.core.certificate import Dual, Proof, Restriction, misplaced, prove, room
 from qpforms.core.form import Form, Point
-from qpforms.solvers.basis import DEPENDENT, Basis, independent
+from qpforms.solvers.basis import DEPENDENT, Basis
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.copies import Merged
 
@@ -23,17 +23,22 @@ PAIR_NOISE = 1e-29
 
 def finish(part: Restriction, point: Point, clock: Clock) -> Proof:
     """Run the active-set method on some rows, and on more until the proof covers all."""
-    form = part.whole
     while True:
-        start = Point(point.x, point.gamma.take(part.index, axis=1))
-        inner, noise = solve(part.form, start, clock)
-        proof = part.lift(inner)
-        if proof is inner or clock.expired:
+        proof, wrong = try_on(part, Point(point.x, point.gamma.take(part.index, axis=1)), clock)
+        if not len(wrong):
             return proof
-        wrong = misplaced(form, proof.gamma, proof.r, noise)
-        if not len(wrong) or len(working := np.union1d(part.index, wrong)) == len(part.index):
-            return proof
-        point, part = proof.point, Restriction(form, working, proof.gamma)
+        point = proof.point
+        part = Restriction(part.whole, np.union1d(part.index, wrong), proof.gamma)
+
+
+def try_on(part: Restriction, start: Point, clock: Clock) -> tuple[Proof, Index]:
+    """The proof over all rows at a restriction's optimum, and the held rows that object to it."""
+    inner, noise = solve(part.form, start, clock)
+    proof = part.lift(inner)
+    if proof is inner or clock.expired:
+        return proof, part.index[:0]
+    wrong = misplaced(part.whole, proof.gamma, proof.r, noise)
+    return proof, np.setdiff1d(wrong, part.index) if len(wrong) else wrong
 
 
 def solve(form: Form, start: Point, clock: Clock) -> tuple[Proof, float]:
@@ -54,8 +59,10 @@ def _pivot(form: Form, start: Point, limit: float, clock: Clock) -> tuple[Proof,
     """As `solve`, but the noise is None if it stopped after `limit` steps."""
     x, gamma = start.x, start.gamma.copy()
     freedom = np.minimum(gamma[0], room(form, gamma))
-    free = where(freedom > 0)
-    index, basis = independent(form, free, freedom[free]), None
+    index, basis = where(freedom > 0), None
+    if len(index):
+        basis = Basis.among(form, index, freedom[index])
+        index = basis.index
     refinements, last_moved, patience = 0, np.inf, 100 + 20 * form.n
 
     while True:

@@ -23,30 +23,41 @@ class Basis:
         self.form, self.index = form, index
         self.rest = index[1:] if form.has_offset else index
         self.Z, self.anchor, self.columns = _reduced_rows(form, index)
-        if len(self.rest):
-            by_size = np.argsort(-np.abs(self.Z).max(axis=0))
+        self.is_clear = len(self.rest) <= len(self.columns)  # clearly independent, that is
+        if len(self.rest) and self.is_clear:
+            by_size, space = (-np.abs(self.Z).max(axis=0)).argsort(), 64 * len(self.rest) + 64
             with threads.alone(self.Z.size):
-                packed, order, reflectors, _, _ = lapack.dgeqp3(self.Z[:, by_size].T)
-                Q = lapack.dorgqr(packed, reflectors, lwork=64 * len(self.rest))[0]
+                packed, order, reflectors, _, _ = lapack.dgeqp3(self.Z.take(by_size, 1).T, space, 1)
+                Q = lapack.dorgqr(packed, reflectors, space)[0]
             self.order, self.R = order - 1, np.asfortranarray(packed[: len(self.rest)])
             self.Q = np.empty(packed.shape)
             self.Q[by_size] = Q
+            self.is_clear = abs(self.R[-1, -1]) > 1e-7 * abs(self.R[0, 0])
+
+    @classmethod
+    def among(cls, form: Form, index: Index, preference: Array) -> "Basis":
+        """A large, clearly independent subset of some rows, favouring a high preference."""
+        order = (-preference).argsort()
+        index, preference = index[order], preference[order]
+        if len(index) <= form.rows.d + form.has_offset and (basis := cls(form, index)).is_clear:
+            return basis
+        return cls(form, _independent(form, index, preference))
 
     def newton(self, r: Array, residual: Array) -> tuple[Array, Array]:
         """The steps in x and in the basis' α that cancel its shortfalls and the stationarity."""
         form, columns = self.form, self.columns
         dx, d_alpha, r = -residual, np.zeros(len(self.rest)), r[self.index]
-        a, imbalance, anchor_r = form.a[self.index], residual[-1], r[:1].sum()
+        a, imbalance, anchor_r = form.a[self.index], residual[-1], r[0] if len(r) else 0.0
         if form.has_offset:
             dx[columns] += imbalance * self.anchor
-            r = r[1:] - a[1:] * a[0] * anchor_r
+            r = r[1:] - a[1:] * (a[0] * anchor_r)
         if len(self.rest):
-            along = lapack.dtrtrs(self.R, r[self.order], trans=1)[0] - dx[columns] @ self.Q
+            along = lapack.dtrtrs(self.R, r[self.order], trans=1)[0] - dx[columns].dot(self.Q)
             d_alpha[self.order] = lapack.dtrtrs(self.R, along)[0]
-            dx[columns] += self.Q @ along
+            dx[columns] += self.Q.dot(along)
         if form.has_offset:
-            dx[-1] = a[0] * anchor_r - self.anchor @ dx[columns]
-            d_alpha = np.append(a[0] * (imbalance - a[1:] @ d_alpha), d_alpha)
+            dx[-1] = a[0] * anchor_r - self.anchor.dot(dx[columns])
+            d_alpha = np.concatenate([[a[0] * (imbalance - a[1:].dot(d_alpha))], d_alpha])
         return dx, d_alpha
 
     def express(self, row: int) -> Array | None:
@@ -67,20 +78,15 @@ class Basis:
         return coef
 
 
-def independent(form: Form, index: Index, preference: Array) -> Index:
-    """A large, clearly independent subset of some rows, favouring those with a high preference."""
-    by_preference = np.argsort(-preference)
-    index, preference = index[by_preference], preference[by_preference]
+def _independent(form: Form, index: Index, preference: Array) -> Index:
     anchors = int(form.has_offset)
-    if len(index) <= anchors:
-        return index
     Z, _, _ = _reduced_rows(form, index)
     if not Z.any():
         return index[:anchors]
     Z /= np.abs(Z).max(axis=0) + 1e-300
     Z *= np.maximum(preference[anchors:] / preference[0], 1e-3)[:, None]
     with threads.alone(Z.size):
-        packed, order, _, _, _ = lapack.dgeqp3(Z.T)
+        packed, order, _, _, _ = lapack.dgeqp3(Z.T, 64 * len(Z) + 64, 1)
     pivots = np.abs(packed.diagonal())
     rank = int((pivots > 1e-10 * pivots[0]).sum())
     return np.append(index[:anchors], index[anchors:][order[:rank] - 1])

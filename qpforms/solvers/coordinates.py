@@ -1,104 +1,146 @@
-"""Some rows as a well-conditioned matrix for Newton's method."""
+"""Coordinates in which Newton's equations are well conditioned, and their matrix."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from scipy.linalg import blas, lapack
 
-from qpforms.core.arrays import Array, Index, Matrix, join
+from qpforms.core.arrays import Array, Index, Matrix, dense, frozen, join, where
 from qpforms.core.form import Form
 from qpforms.core.jit import jit
+from qpforms.core.loops import Stored, stored
+from qpforms.core.rows import without_empty_columns
 
 # Below this share of nonzero entries a sparse loop forms AᵀDA faster than BLAS.
-SPARSE = 0.12
+SPARSE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
     """Coordinates y for steps in x = (w, t), in which the rows' common shift is taken out.
 
-    A column with a large mean for its span is subtracted from all the others. Where an
+    A step y changes the margins by Ay, where A is (sign·X, a) less its pivot column times `shear`.
+    So a column with a large mean for its span is subtracted from all the others. Where an
     offset absorbs shifts that column is the offset's, and this is plain centring. Scaling is
     not needed, as Cholesky's method is indifferent to it.
     """
 
-    A: Matrix  # a step y changes the margins by A @ y
-    H: Array  # and the curvature of |w|²/(2κ) is H
-    columns: Index  # the entries of x that the rows touch
-    pivot: int
+    X: Matrix  # on the columns that the rows use
+    sign: Array
+    a: Array
+    H: Array  # the curvature of |w|²/(2κ)
+    columns: Index  # the entries of x that y moves
     shear: Array
+    pivot: int = -1  # −1 if there is no shift
 
     @classmethod
-    def of(cls, form: Form, index: Index) -> "Coordinates":
-        X, columns = form.rows.compact(index)
-        sign, extent, size = form.sign[index], form.rows.extent, len(columns) + form.has_offset
-        curvature, shear, pivot = np.zeros(size), np.zeros(size), size - 1
-        curvature[: len(columns)] = 1 / form.kappa
-        centre, span = extent.centre[columns], extent.span[columns]
-        shifted = bool((np.abs(centre) > 10 * span).any())
-        if shifted and form.offset_absorbs_shifts:
-            shear[:-1] = centre
-        elif shifted:
-            flatness = np.abs(centre) / (span + 1e-16 * np.abs(centre) + 1e-300)
-            pivot = int(np.argmax(np.abs(centre) * (flatness >= flatness.max() / 100)))
-            shear[: len(centre)] = centre / centre[pivot]
-            shear[pivot] = 0.0
-
-        H = np.diag(curvature)
-        if shifted and curvature[pivot]:
-            row = -shear
-            row[pivot], H[pivot, pivot] = 1.0, 0.0
-            H += curvature[pivot] * row[:, None] * row
+    def of(cls, form: Form) -> "Coordinates":
+        X, columns = _used_columns(form)
+        extent, d = form.rows.extent, len(columns)
+        size, pivot = d + form.has_offset, -1
+        H, shear = np.zeros((size, size)), np.zeros(size)
+        H.ravel()[: d * (size + 1) : size + 1] = 1 / form.kappa
+        if extent.is_shifted:
+            centre, span = extent.centre[columns], extent.span[columns]
+            if form.offset_absorbs_shifts:
+                shear[:d], pivot = centre, d
+            elif centre.any():
+                flatness = np.abs(centre) / (span + 1e-16 * np.abs(centre) + 1e-300)
+                pivot = int(np.argmax(np.abs(centre) * (flatness >= flatness.max() / 100)))
+                shear[:d] = centre / centre[pivot]
+                row = -shear
+                row[pivot], shear[pivot], H[pivot, pivot] = 1.0, 0.0, 0.0
+                H += row[:, None] * row / form.kappa
         if form.has_offset:
             columns = np.concatenate([columns, [form.rows.d]])
+        return cls(X, form.sign, form.a, H, columns, shear, pivot)
 
+    @cached_property
+    def rows(self) -> Stored:
+        return stored(self.X)
+
+    @cached_property
+    def stays_sparse(self) -> bool:
+        X = self.X
+        return (
+            self.pivot < 0 and not isinstance(X, np.ndarray) and X.nnz < SPARSE * math.prod(X.shape)
+        )
+
+    def block(self, index: Index, roots: Array) -> Array:
+        """Some rows of A, each times a factor."""
+        A = np.empty((len(index), len(self.H)))
+        X, at = self.rows, index
         if not isinstance(X, np.ndarray):
-            if not shifted and X.nnz < SPARSE * X.shape[0] * X.shape[1]:
-                return cls(_sparse_matrix(form, index, X), H, columns, pivot, shear)
-            X = X.toarray()
-        A = np.empty((len(index), size))
-        _shear(X, form.a[index], sign, pivot, shear, A)
-        return cls(A, H, columns, pivot, shear)
+            X, at = frozen(dense(self.X[index % self.X.shape[0]])), np.arange(len(index))
+        _fill(X, at, self.sign, self.a, index, roots, self.pivot, self.shear, A)
+        return A
+
+    def whole(self) -> Matrix:
+        """A."""
+        n, X = len(self.sign), self.X
+        if not self.stays_sparse:
+            return self.block(np.arange(n), np.ones(n))
+        X: Any = X if X.shape[0] == n else X[np.arange(n) % X.shape[0]]
+        data, columns = X.data * np.repeat(self.sign, np.diff(X.indptr)), X.indices
+        starts, ends = X.indptr, X.indptr[1:]
+        if len(self.H) > X.shape[1]:
+            data, columns = np.insert(data, ends, self.a), np.insert(columns, ends, X.shape[1])
+            starts = starts + np.arange(n + 1, dtype=starts.dtype)
+        return scipy.sparse.csr_array((data, columns, starts), shape=(n, len(self.H)))
+
+    def matrix(self, index: Index, roots: Array) -> Array:
+        """H + AᵀDA, at least in its upper triangle. √D is `roots` on some rows, and 0 elsewhere."""
+        if self.stays_sparse:
+            matrix = self.H.copy()
+            _add_outer_products(self.rows, self.sign, self.a, self.X.shape[1], index, roots, matrix)
+            return matrix
+        scaled = self.block(index, roots)
+        matrix = scaled.T.dot(scaled)
+        matrix += self.H
+        return matrix
 
     def gradient(self, in_x: Array) -> Array:
         """A gradient with respect to x, as one with respect to y."""
-        part = in_x[self.columns]
-        return part - self.shear * part[self.pivot] if len(part) else part
+        return self.sheared(in_x[self.columns])
+
+    def sheared(self, part: Array) -> Array:
+        """As `gradient`, for a gradient on `columns` of x."""
+        return part if self.pivot < 0 else part - self.shear * part[self.pivot]
+
+    def unsheared(self, y: Array) -> Array:
+        """The step on `columns` of x."""
+        if self.pivot < 0:
+            return y
+        step = y.copy()
+        step[self.pivot] -= self.shear @ y
+        return step
 
     def step(self, y: Array, gradient: Array, kappa: float) -> Array:
         """The step in x. Entries that no row touches go straight to their minimum."""
         step = -kappa * gradient
-        step[self.columns] = y
-        if len(y):
-            step[self.columns[self.pivot]] -= self.shear @ y
+        step[self.columns] = self.unsheared(y)
         return step
 
 
-def cholesky(H: Array, A: Matrix, root_weights: Array) -> Array:
-    """The factor of H + AᵀDA, with its diagonal raised as far as rounding requires."""
-    if isinstance(A, np.ndarray):
-        scaled = np.empty_like(A)
-        _scale_rows(A, root_weights, scaled)
-        matrix = scaled.T @ scaled
-        matrix += H
-    else:
-        matrix = H.copy().T
-        _add_outer_products(A.data, A.indices, A.indptr, root_weights, matrix.T)
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of an upper triangle, with the diagonal raised as rounding requires."""
     for boost in (0.0, 1e-14, 1e-11, 1e-8, 1e-4):
         raised = matrix + np.diag(boost * matrix.diagonal() + 1e-300) if boost else matrix
-        if (factor := lower_factor(raised)) is not None:
+        if (factor := lower_factor(raised.T)) is not None:
             return factor
     return np.full_like(matrix, np.nan)
 
 
 def lower_factor(matrix: Array) -> Array | None:
-    """Cholesky's factor in the lower triangle, or None if the matrix is not positive definite."""
+    """Cholesky's factor in Fortran order, or None if the matrix is not positive definite."""
     # SciPy's call is the cheaper. But it has its own BLAS, whose threads fight NumPy's once a
     # matrix is large enough to wake them.
     if len(matrix) <= 64:
-        factor, failed = lapack.dpotrf(matrix, 1, 0)
+        factor, failed = lapack.dpotrf(matrix, 1)
         return None if failed else factor
     try:
         return np.linalg.cholesky(matrix.T, upper=True).T.astype(np.float64, copy=False)
@@ -107,6 +149,8 @@ def lower_factor(matrix: Array) -> Array | None:
 
 
 def back_substitute(factor: Array, rhs: Array) -> Array:
+    if len(rhs) <= 64:
+        return lapack.dpotrs(factor, rhs, 1)[0]
     return blas.dtrsv(factor, blas.dtrsv(factor, rhs, lower=1), lower=1, trans=1)
 
 
@@ -115,41 +159,52 @@ def gradient(form: Form, x: Array, moment: Array) -> Array:
     return join(x[:-1] / form.kappa, 0.0) - moment
 
 
-def _sparse_matrix(form: Form, index: Index, X: Any) -> Any:
-    X.data *= np.repeat(form.sign[index], np.diff(X.indptr))
-    if not form.has_offset:
-        return X
-    ends = X.indptr[1:]
-    entries = np.insert(X.data, ends, form.a[index]), np.insert(X.indices, ends, X.shape[1])
-    starts = X.indptr + np.arange(len(X.indptr), dtype=X.indptr.dtype)
-    return scipy.sparse.csr_array((*entries, starts), shape=(X.shape[0], X.shape[1] + 1))
+def _used_columns(form: Form) -> tuple[Matrix, Index]:
+    X = form.rows.table
+    if not isinstance(X, np.ndarray):
+        return without_empty_columns(X)
+    used = where(form.rows.extent.magnitude > 0)
+    if len(used) > 0.9 * X.shape[1] or X.shape[1] < 100:  # a copy would not pay
+        return X, np.arange(X.shape[1])
+    return X.take(used, axis=1), used
 
 
 @jit
-def _shear(X: Array, a: Array, sign: Array, pivot: int, shear: Array, A: Array) -> None:
-    """A = (sign·X, a), less its pivot column times `shear`."""
+def _fill(
+    X: Array,
+    at: Index,
+    sign: Array,
+    a: Array,
+    index: Index,
+    roots: Array,
+    pivot: int,
+    shear: Array,
+    A: Array,
+) -> None:
     d = X.shape[1]
-    for i in range(len(A)):
-        base = sign[i] * X[i, pivot] if 0 <= pivot < d else a[i]
+    for k in range(len(index)):
+        i, row = index[k], at[k] if at[k] < len(X) else at[k] - len(X)
+        root, flip = roots[k], sign[i]
+        base = flip * X[row, pivot] if 0 <= pivot < d else a[i]
         for j in range(d):
-            A[i, j] = sign[i] * X[i, j] - base * shear[j]
+            A[k, j] = root * (flip * X[row, j] - base * shear[j])
         if A.shape[1] > d:
-            A[i, d] = a[i]
-
-
-@jit
-def _scale_rows(A: Array, factors: Array, out: Array) -> None:
-    for i in range(A.shape[0]):
-        for j in range(A.shape[1]):
-            out[i, j] = factors[i] * A[i, j]
+            A[k, d] = root * a[i]
 
 
 @jit
 def _add_outer_products(
-    data: Array, columns: Index, starts: Index, roots: Array, out: Array
+    X: Stored, sign: Array, a: Array, d: int, index: Index, roots: Array, upper: Array
 ) -> None:
-    for i in range(len(roots)):
-        for p in range(starts[i], starts[i + 1]):
-            target, value = out[columns[p]], roots[i] ** 2 * data[p]
-            for k in range(p, starts[i + 1]):
-                target[np.uint64(columns[k])] += value * data[k]
+    data, columns, starts = X
+    for k in range(len(index)):
+        i, weight = index[k], roots[k] * roots[k]
+        row = i % (len(starts) - 1)
+        for p in range(starts[row], starts[row + 1]):
+            j, value = columns[p], weight * data[p]
+            for other in range(p, starts[row + 1]):
+                upper[j, columns[other]] += value * data[other]
+            if len(upper) > d:
+                upper[j, d] += value * sign[i] * a[i]
+        if len(upper) > d:
+            upper[d, d] += weight

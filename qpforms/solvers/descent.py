@@ -1,113 +1,104 @@
-"""Wide sparse data: coordinate descent finds the free rows, and conjugate gradients settle them.
+"""Many columns: coordinate descent finds the free rows, and conjugate gradients settle them.
 
 Both work on the dual and form no matrix, so the cost follows the number of nonzero entries.
 """
 
-from typing import Any
-
 import numpy as np
 
-from qpforms.core.arrays import EPS, Array, Index, where
+from qpforms.core.arrays import EPS, Array, Index, Matrix, join
 from qpforms.core.form import Form
-from qpforms.core.rows import without_empty_columns
-from qpforms.solvers import sparse_loops
+from qpforms.core.loops import stored
+from qpforms.solvers import descent_loops
 from qpforms.solvers.clock import Clock
+from qpforms.solvers.descent_loops import ALPHA, CAP
 
-SWEEPS = 6  # between looks at all rows
+SWEEPS = 6  # in a round
 # Entries that a compiled loop may visit between looks at the clock and at Ctrl-C.
 CHUNK = 200_000_000
 # Rounds in which neither the violation nor the objective may improve before giving up.
 MAX_STALLS = 30
-ROUND_COST = 200_000  # of the NumPy calls in one round, in entries
+ROUND_COST = 50_000  # of the NumPy calls in one round, in entries
 
 
 class Descent:
-    """α in its box, with w = Zᵀα and an offset t. Caps must be finite."""
+    """α in its box, with x = (Zᵀα, t). X holds the form's rows; its caps must be finite."""
 
-    def __init__(self, form: Form, gamma: Array) -> None:
-        Z: Any
-        Z, _ = form.rows.compact(np.arange(form.n))
-        self.form, self.lengths = form, np.diff(Z.indptr)
-        Z.data *= np.repeat(form.sign, self.lengths)
-        self.matrix, self.Z = Z, _compressed(Z)
-        self.caps, self.alpha = form.kappa * form.caps, form.kappa * gamma
-        squares = np.add.reduceat(np.append(Z.data**2, 0.0), Z.indptr[:-1]) * (self.lengths > 0)
+    def __init__(self, form: Form, X: Matrix, gamma: Array) -> None:
+        self.form, self.X, self.work = form, stored(X), 0.0
+        squares, self.lengths = np.empty(form.n), np.empty(form.n)
+        descent_loops.squared_lengths(self.X, squares, self.lengths)
         # aᵀα = δ is enforced by an augmented Lagrangian: t moves against the imbalance.
-        typical = float(np.median(squares)) or float(squares.mean()) or 1.0
-        self.stiffness = 0.1 * typical * form.has_offset
-        self.inverse = 1 / (squares + self.stiffness + 1e-12 * typical)
-        self.w, self.t, self.work = self.alpha @ Z, 0.0, 0.0
+        typical = float(np.median(squares[:: 1 + form.n // 500])) or float(squares.mean()) or 1.0
+        self.stiffness = 0.05 * typical * form.has_offset
+        inverse, alpha = 1 / (squares + (self.stiffness + 1e-12 * typical)), form.kappa * gamma
+        self.table = np.column_stack([alpha, form.kappa * form.caps, inverse, form.sign, form.a])
+        self.x = np.zeros(X.shape[1] + 1)
+        self.is_free, self.imbalance = np.zeros(form.n, np.bool_), form.a.dot(alpha) - form.delta
+        if alpha.any():
+            self.x = join((form.sign * alpha).reshape(-1, X.shape[0]).sum(axis=0) @ X, 0.0)
 
     @property
     def gamma(self) -> Array:
-        return np.where(self.alpha >= self.caps, self.form.caps, self.alpha / self.form.kappa)
+        alpha, form = self.table[:, ALPHA], self.form
+        return np.where(alpha >= self.table[:, CAP], form.caps, alpha / form.kappa)
 
-    def solve(self, effort: float, clock: Clock) -> bool:
+    def solve(self, effort: float, clock: Clock, may_give_up: bool) -> bool:
         """Visit about `effort` entries at most, and say whether the multipliers converged."""
-        form, alpha, random = self.form, self.alpha, np.random.default_rng(0)
-        rows = np.column_stack([form.a, self.caps, self.inverse])
-        active, was_free, sweeps = np.arange(form.n), np.zeros(form.n, dtype=np.bool_), 2
-        least, highest, stalls = np.inf, -np.inf, 0
+        form, x, everything = self.form, self.x, np.arange(self.form.n)
+        active, least, highest, stalls = everything, np.inf, -np.inf, 0
+        free, one_pass = np.inf, float(self.lengths.sum()) + 8 * form.n
         while self.work < effort and stalls < MAX_STALLS and clock.tick("coordinate descent"):
-            self._sweep(random.permutation(active), rows, sweeps, random)
-            is_free = (alpha > 0) & (alpha < self.caps)
-            free, changed = where(is_free), np.count_nonzero(is_free != was_free)
-            floor = 4 * EPS * (form.q or max(abs(self.t), 1e-6 * form.rows.extent.radius**2))
-            if len(free) and changed <= 0.02 * len(free) + 1:
-                self._settle(free, 3e-2 if changed else 1e-5, floor)
-
-            r = form.q - self.matrix @ self.w - form.a * self.t
-            self.work += self.matrix.nnz + ROUND_COST
-            pressure = np.maximum(
-                np.where(alpha < self.caps, r, -np.inf), np.where(alpha > 0, -r, -np.inf)
-            )
-            violation, total = float(pressure.max()), float(alpha.sum())
-            if violation <= 128 * floor and abs(self._imbalance()) <= 64 * EPS * total:
+            # Shortfalls this small are rounding.
+            noise = 512 * EPS * (form.q or max(abs(x[-1]), 1e-6 * form.rows.extent.radius**2))
+            # Stay with the active rows until a look at all is cheap beside the work on them.
+            until, violation = self.work + 3 * one_pass, np.inf
+            while self.work < until and violation > noise:
+                active, violation = self._round(active, SWEEPS if self.work else 2, noise)
+            active, violation = self._review(everything)
+            self.work += one_pass
+            _, total, balance = descent_loops.census(self.table, everything, self.is_free)
+            self.imbalance = balance - form.delta
+            if violation <= noise and abs(self.imbalance) <= 64 * EPS * total:
                 return True
-            typical = float(np.abs(r[free]).mean()) if len(free) else violation
-            active, was_free, sweeps = where(pressure >= -3 * typical), is_free, SWEEPS
-            value = form.q * total - float(self.w @ self.w) / 2
+            # An optimum needs at most d + 1 free rows. Many more that stay so mean a long crawl.
+            free_before, free = free, np.count_nonzero(self.is_free)
+            if may_give_up and free > max(1.5 * len(x), 0.8 * free_before):
+                return False
+            value = form.q * total - float(x[:-1].dot(x[:-1])) / 2
             progressed = violation < least / 2 or value > highest + 1e-11 * abs(value)
             stalls = 0 if progressed else stalls + 1
             least, highest = min(least, violation), max(highest, value)
         return False
 
-    def _imbalance(self) -> float:
-        return float(self.form.a @ self.alpha) - self.form.delta
-
-    def _sweep(self, order: Index, rows: Array, count: int, random: np.random.Generator) -> None:
-        imbalance = self._imbalance()
-        for _ in range(count):
-            imbalance = sparse_loops.sweep(
-                self.Z,
-                order,
-                rows,
-                self.form.q,
-                self.t,
-                self.stiffness,
-                imbalance,
-                self.alpha,
-                self.w,
-            )
-            self.t += self.stiffness * imbalance
-            random.shuffle(order)
-        self.work += 2.0 * count * (self.lengths[order].sum() + len(order))
-
-    def _settle(self, free: Index, reduction: float, floor: float) -> None:
-        form, (part, columns) = self.form, without_empty_columns(self.matrix[free])
-        a, caps, scale, alpha = (v[free] for v in (form.a, self.caps, self.inverse, self.alpha))
-        balanced = np.clip(alpha - a * scale * (self._imbalance() / scale.sum()), 0, caps)
-        w = self.w[columns] + (balanced - alpha) @ part
-        vectors = np.array([a, caps, scale, form.q - part @ w - a * self.t, balanced])
-        count = max(5, min(500, CHUNK // (2 * part.nnz + len(w))))
-        taken, shift = sparse_loops.conjugate_gradients(
-            _compressed(part), vectors, reduction, floor, count, w
+    def _round(self, active: Index, sweeps: int, noise: float) -> tuple[Index, float]:
+        """Return the rows that stay active, and their violation, or 0 if all need a look."""
+        form, rows = self.form, (self.X, self.table)
+        work, self.imbalance = descent_loops.sweep(
+            *rows,
+            active.copy(),
+            sweeps,
+            int(self.work),
+            form.q,
+            self.stiffness,
+            self.imbalance,
+            self.x,
         )
-        self.alpha[free], self.w[columns] = vectors[4], w
-        self.t += shift
-        self.work += 2.0 * taken * part.nnz
+        self.work += work + ROUND_COST
+        changed, _, _ = descent_loops.census(self.table, active, self.is_free)
+        free = active[self.is_free[active]]
+        if len(free) and changed <= 0.02 * len(free) + 1:
+            entries = self.lengths[free].sum() + len(self.x) / 8
+            limit, reduction = int(max(5, min(500, CHUNK / 2 / entries))), 3e-2 if changed else 1e-6
+            passes, self.imbalance = descent_loops.conjugate_gradients(
+                *rows, free, form.q, self.imbalance, reduction, noise / 16, limit, self.x
+            )
+            self.work += entries * passes
+        return self._review(active) if 3 * len(active) < form.n else (active, 0.0)
 
-
-def _compressed(Z: Any) -> sparse_loops.Compressed:
-    # Unsigned indices spare the compiled loops a test for negative ones.
-    return Z.data, Z.indices.astype(np.uint32), Z.indptr.astype(np.uint64)
+    def _review(self, index: Index) -> tuple[Index, float]:
+        """Those of some rows whose multipliers may yet move, and the worst violation."""
+        pressure = np.empty(len(index))
+        worst, typical = descent_loops.review(
+            self.X, self.table, index, self.form.q, self.x, pressure
+        )
+        return index[pressure >= -2 * typical], worst

@@ -11,12 +11,9 @@ from qpforms.core import precise
 from qpforms.core.arrays import EPS, Array, Index, join, where
 from qpforms.core.certificate import Overlap, Proof, Restriction, misplaced, repair
 from qpforms.core.form import Form, Point
-from qpforms.solvers import active_set, interior, smoothing, wide
+from qpforms.solvers import active_set, farkas, interior, smoothing, wide
 from qpforms.solvers.clock import Clock
-from qpforms.solvers.smoothing import nearest, origin
-
-# Rows in a trial solve.
-PROBE = 250
+from qpforms.solvers.smoothing import nearest
 
 
 def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overlap:
@@ -32,34 +29,28 @@ def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overla
         return proof
 
     width = working_width(form.rows.d)
-    if (working := _few_supports(form, width, clock)) is not None:
-        return _solve_rows(form, origin(form), np.zeros(form.n), working, None, clock)
+    if form.rows.is_sparse:  # then many rows cost no more than one factorisation
+        width = max(width, form.rows.d**2 // 32)
     if form.n <= 3 * width:
-        return _solve_rows(form, origin(form), np.zeros(form.n), np.arange(form.n), None, clock)
+        return _solve_rows(form, _origin(form), np.zeros(form.n), np.arange(form.n), clock)
     if not form.has_slack or (form.q == 0 and mass <= 2 * form.caps.max()):
         # Few rows have a multiplier, so collect them from the worst violators.
-        working = np.unique(smoothing.representatives(form, width)[0])
-        return _solve_rows(form, origin(form), np.zeros(form.n), working, None, clock)
-    x, reach = (warm.x[0], np.inf) if warm else smoothing.guess(form, width, clock)
-    if reach < np.inf and form.n > 40 * width:
-        proof = _solve_band(form, x, reach, width, clock)
-        if proof is not None:
-            return proof
-    return _solve_from(form, x, width, clock)
+        working = smoothing.representatives(form, 2 * width)[0]
+        return _solve_rows(form, _origin(form), np.zeros(form.n), working, clock)
+    return _solve_near(form, warm and warm.x[0], width, clock)
 
 
 def working_width(d: int) -> int:
     """How many rows may still be undecided when the interior-point method takes over."""
-    return 150 + 4 * d
+    return 100 + 2 * d
 
 
-def _few_supports(form: Form, width: int, clock: Clock) -> Index | None:
-    """Rows to grow a working set from, if d is large and few of them have a multiplier."""
-    if form.fixed.any() or not (form.rows.d > PROBE and 3 * PROBE < form.n <= 10 * width):
-        return None
-    probe = np.unique(smoothing.representatives(form, PROBE)[0])
-    gamma = interior.solve(form.take(probe).capped(), origin(form), 1e-4, clock).gamma
-    return probe if np.count_nonzero(gamma) < len(probe) / 4 else None
+def _origin(form: Form) -> Array:
+    """w = 0 with its best offset."""
+    x = np.zeros(form.rows.d + 1)
+    if form.has_offset and form.has_slack:
+        x[-1] = form.q * np.sign(form.a.dot(form.caps))
+    return x
 
 
 def _largest_score(form: Form) -> float:
@@ -71,99 +62,73 @@ def _solve_scaled(form: Form, factor: float, clock: Clock) -> Proof:
     """While no score reaches 1, γ does not depend on C. So solve at a C that floats resolve."""
     larger = solve(replace(form, cost=(form.kappa * factor, 0.0)), clock)
     assert isinstance(larger, Proof)
-    x = origin(form) + (larger.x[0] - origin(form)) / factor
+    x = _origin(form) + (larger.x[0] - _origin(form)) / factor
     part = Restriction(form, nearest(larger.r, working_width(form.rows.d)), larger.gamma)
     return active_set.finish(part, Point(precise.as_pair(x), larger.gamma), clock)
 
 
-def _solve_band(form: Form, x: Array, reach: float, width: int, clock: Clock) -> Proof | None:
-    """Solve on the rows within reach of the margin at x, if that is few of them and works."""
-    r = form.shortfalls(x)
-    band = where(np.abs(r) <= max(reach, smoothing.width_holding(r, 8 * width)))
-    if len(band) > form.n // 2:
-        return None
-    part = Restriction(form, band, precise.as_pair(form.caps * (r > 0)))
-    del r
-    a, caps, needed = part.form.a, part.form.caps, -part.form.fixed[0, -1]
-    if form.has_offset and not -0.95 * (caps @ (a < 0)) < needed < 0.95 * (caps @ (a > 0)):
-        return None
-    inner = _solve_from(part.form, x, width, clock)
-    proof = part.lift(inner)
-    wrong = misplaced(form, proof.gamma, proof.r, inner.uncertainty)
-    if not len(wrong) or clock.expired:
-        return proof
-    if len(wrong) > width:
-        return None
-    working = np.union1d(wrong, nearest(proof.r, width))
-    return _solve_soft(form, proof.x[0], proof.gamma[0], working, proof.r, clock)
-
-
-def _solve_from(form: Form, x: Array, width: int, clock: Clock) -> Proof:
-    located = smoothing.locate(form, x, width, clock)
-    gamma = _balanced(form, located.gamma)
-    undecided = where((gamma > 0) & (gamma < form.caps))
+def _solve_near(form: Form, start: Array | None, width: int, clock: Clock) -> Proof | Overlap:
+    located = smoothing.locate(form, width, clock, start)
+    near, r = located.near, located.r
+    share = located.gamma[near] / form.caps[near]
+    is_undecided = (share > 0) & (share < 1)
+    undecided, is_working = where(is_undecided), np.zeros(len(near), dtype=np.bool_)
+    gamma = _balanced(form, located.gamma, near[undecided])
     if len(undecided) > 3 * width:
         # Copies of a row cost the interior point nothing. Other ties may stay as they are.
-        _, group = np.unique(located.r[undecided], return_inverse=True)
+        _, group = np.unique(r[undecided], return_inverse=True)
         undecided = undecided[group % max(1, int(group.max()) // (2 * width)) == 0]
-    near = nearest(np.where((gamma > 0) & (gamma < form.caps), np.inf, located.r), width // 2)
-    return _solve_soft(form, located.x, gamma, np.union1d(undecided, near), located.r, clock)
-
-
-def _solve_soft(
-    form: Form, x: Array, gamma: Array, working: Index, r: Array, clock: Clock
-) -> Proof:
-    proof = _solve_rows(form, x, gamma, working, r, clock)
-    assert isinstance(proof, Proof), "only a hard margin can be infeasible"
-    return proof
+    is_working[undecided] = True
+    is_working[nearest(np.where(is_undecided, np.inf, r), width)] = True
+    return _solve_rows(form, located.x, gamma, near[is_working], clock, is_near=True)
 
 
 def _solve_rows(
-    form: Form, x: Array, gamma: Array, working: Index, r: Array | None, clock: Clock
+    form: Form, x: Array, gamma: Array, working: Index, clock: Clock, is_near: bool = False
 ) -> Proof | Overlap:
-    """Run the interior-point method on a growing working set until no other row objects.
+    """Solve on a growing working set, with the other rows held at γ, until none of them objects.
 
-    The other rows are held at γ. If the shortfalls r at x are given, they say where to grow.
+    `is_near` says that x and γ are close to the optimum. This overwrites γ.
     """
+    # Making a point exact is wasted if rows object. So ask first, if they may or that is cheap.
+    asks_first = not is_near or form.n * form.rows.extent.terms < 100 * form.rows.d**2
     while True:
-        solved = precise.as_pair(gamma)
-        part = Restriction(form, working, solved)
-        estimate = interior.solve(part.form.capped(), x, 1e-8, clock)
-        if not form.has_slack and form.q and part.form.shortfalls(estimate.x).max() > 1e-3:
-            from qpforms.solvers import farkas  # slow to import, and seldom needed
+        part = Restriction(form, working, gamma)
+        estimate = interior.solve(part.form.capped(), x, clock, gamma[working] if is_near else None)
+        falls_short = not form.has_slack and part.form.shortfalls(estimate.x).max() > 1e-3
+        if form.q and falls_short and (weights := farkas.overlap(part.form, clock)) is not None:
+            gamma[working] = weights
+            return Overlap(gamma)
 
-            if (weights := farkas.overlap(part.form, clock)) is not None:
-                gamma[working] = weights
-                return Overlap(gamma)
-        solved[0, working] = estimate.gamma
-        point = Point(precise.as_pair(estimate.x), solved)
-        if len(working) == form.n or clock.expired:
-            return active_set.finish(part, point, clock)
-
-        new_r = form.shortfalls(estimate.x)
-        free = working[(estimate.gamma > 0) & (estimate.gamma < part.form.caps)]
-        noise = 10 * float(np.abs(new_r[free]).mean()) if len(free) else 0.0
-        new_r[working] = 0.0
-        wrong = misplaced(form, solved, new_r, noise + 8 * EPS * form.margin_size(estimate.x))
+        gamma[working], wrong, r = estimate.gamma, working[:0], np.empty(0)
+        if asks_first and len(working) < form.n and not clock.expired:
+            r = form.shortfalls(estimate.x)
+            free = working[(estimate.gamma > 0) & (estimate.gamma < part.form.caps)]
+            noise = 10 * float(np.abs(r[free]).mean()) if len(free) else 0.0
+            noise, r[working] = noise + 8 * EPS * form.margin_size(estimate.x), 0.0
+            wrong = misplaced(form, precise.as_pair(gamma), r, noise)
         if not len(wrong):
-            return active_set.finish(part, point, clock)
-        if r is None:  # the next to object are those with the least margin
-            new_r[working], count = -np.inf, min(len(working), form.n - len(working))
-            wrong = np.argpartition(-new_r, count - 1)[:count]
+            proof, wrong = active_set.try_on(part, Point.of(estimate.x, estimate.gamma), clock)
+            if not len(wrong):
+                return proof
+            r, gamma[working] = proof.r.copy(), proof.gamma[0, working]
+
+        if not is_near:  # the next to object are those with the least margin
+            r[working], count = -np.inf, min(len(working), form.n - len(working))
+            wrong = np.argpartition(-r, count - 1)[:count]
         elif len(wrong) > len(working) // 2:  # the margin was further off than it seemed
-            wrong = wrong[np.argsort(-np.abs(new_r[wrong]))[: len(working) // 2 + 1]]
-            wrong = np.append(wrong, nearest(r, 2 * len(working)))
+            wrong = wrong[np.argsort(-np.abs(r[wrong]))[: len(working) // 2 + 1]]
+            wrong = np.append(wrong, nearest(form.shortfalls(x), 2 * len(working)))
         else:  # the rows that were nearly wrong would be the next to object
-            new_r[working] = np.inf
-            wrong = np.append(wrong, nearest(new_r, len(working) // 8))
-        working = np.union1d(working, wrong)
+            r[working], x = np.inf, estimate.x
+            wrong = np.append(wrong, nearest(r, len(working) // 4))
+        working, asks_first = np.union1d(working, wrong), True
 
 
-def _balanced(form: Form, gamma: Array) -> Array:
+def _balanced(form: Form, gamma: Array, undecided: Index) -> Array:
     """Multipliers that meet aᵀα = δ, by moving only the undecided ones if they suffice."""
     if not form.has_offset:
         return gamma
-    undecided = where((gamma > 0) & (gamma < form.caps))
     excess = float(form.a @ gamma + form.fixed[0, -1])
     a, part = form.a[undecided], gamma[undecided]
     movable = np.where(a * excess > 0, part, form.caps[undecided] - part)

@@ -1,106 +1,180 @@
-"""Locate the margin among many rows: Newton steps on a hinge that is rounded off within ±h."""
+"""Locate the margin among many rows: Newton steps on a hinge that is rounded off within ±h.
 
-from dataclasses import dataclass, replace
+It starts on a small sample, and h shrinks as the samples grow. Rows far from the margin sleep.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from qpforms.core.arrays import Array, Index, Mask, length, where
+from qpforms.core.arrays import Array, Index, join, where, within
 from qpforms.core.form import Form
-from qpforms.core.jit import jit, jit_reordered
-from qpforms.solvers import interior
+from qpforms.solvers import hinge_loops
 from qpforms.solvers.clock import Clock
-from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky, gradient
+from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky
 
-MAX_STEPS = 80
-SAMPLE_RATIO = 12
+MAX_STEPS = 80  # on one sample
+SAMPLE_RATIO = 10
+HALO = 3.0  # in h; see `hinge_loops.round_off`
+# Newton's step, in h, below which the zone may narrow, and below which the last one is settled.
+ROUGH, SETTLED = 0.5, 0.2
+# From this many entries, sleeping rows are left for the proof to check.
+LARGE = 1_000_000
+
+Sample = tuple[Index, Array]  # rows, and the weights that they stand for
 
 
 @dataclass(frozen=True, eq=False)
 class Located:
-    """A point near the optimum, its shortfalls, and multipliers of which few are undecided."""
+    """A point near the optimum, and multipliers that are on a bound except near the margin."""
 
     x: Array
-    r: Array
     gamma: Array
+    near: Index
+    r: Array  # the shortfalls of those rows
 
 
-def origin(form: Form) -> Array:
-    """w = 0 with its best offset."""
-    x = np.zeros(form.rows.d + 1)
-    if form.has_offset and form.has_slack:
-        x[-1] = form.q * np.sign(form.a @ form.caps)
-    return x
-
-
-def guess(form: Form, width: int, clock: Clock) -> tuple[Array, float]:
-    """The optimum of a sample, and a shortfall beyond which rows should keep their side.
-
-    That reach is infinite unless most rows are beyond it.
-    """
-    index, weights = representatives(form, max(width, form.n // SAMPLE_RATIO))
-    sample = replace(form.take(index), caps=weights)
-    if sample.n <= 3 * width:
-        return interior.solve(sample, origin(sample), 3e-2, clock).x, np.inf
-    start, _ = guess(sample, width, clock)
-    found = locate(sample, start, max(width, sample.n // 16), clock, settled=0.3)
-    # Sampling error falls with the square root of the sample's size.
-    change = sample.margins(found.x - start)[nearest(found.r, sample.n // 4)]
-    reach = 6 * length(change) / (len(change) * SAMPLE_RATIO) ** 0.5
-    is_narrow = weights @ (np.abs(found.r) < reach) < 0.4 * weights.sum()
-    return found.x, reach if is_narrow else np.inf
-
-
-def locate(form: Form, x: Array, width: int, clock: Clock, settled: float = 0.1) -> Located:
+def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> Located:
     """Narrow the rounded zone until it holds about `width` rows and a step moves them little."""
-    r, floor = form.shortfalls(x), 1e-15 * form.margin_size(x) + 1e-150
-    h = max(width_holding(r, max(width, form.n // 8)), floor)
-    gamma, in_zone, held_before = np.empty(form.n), np.empty(form.n, dtype=np.bool_), np.inf
-    for _ in range(MAX_STEPS):
-        if not clock.tick("locating the margin"):
-            break
-        _multipliers(r, form.caps, h, gamma, in_zone)
-        zone, slope = where(in_zone), gradient(form, x, form.moment(gamma))
-        dx = newton_step(form, zone if len(zone) else nearest(r, width), h, slope)
-        dr = form.margins(dx)
-        moved = length(dr[zone]) / (h * len(zone) ** 0.5) if len(zone) else np.inf
-        fraction = _line_search(form, x, dx, r, dr, h, float(slope @ dx))
-        x = x + fraction * dx
-        dr *= fraction
-        r -= dr
-        if moved < 0.5:
-            # Ties, or w = 0, keep rows in the zone however narrow it is.
-            if len(zone) > 1.3 * width and len(zone) <= 0.8 * held_before and h > floor:
-                narrower = width_holding(r, max(width, len(zone) // 4))
-                h, held_before = max(min(narrower, h / 1.5), h / 16, floor), len(zone)
-            elif moved < 2 * settled:
+    samples = [(np.arange(form.n), form.caps)]
+    while start is None and (count := len(samples[-1][0])) > 6 * width:
+        samples.append(
+            hinge_loops.draw(form.a, *samples[-1], max(2 * width, count // SAMPLE_RATIO))
+        )
+    hinge = _Hinge(form, clock, samples.pop(), start)
+    while samples:
+        # A narrower zone would be lost in the sampling error.
+        hinge.narrow(max(width, 2 * (len(hinge.x) * len(hinge.sample[0])) ** 0.5), ROUGH, False)
+        hinge.enter(samples.pop())
+    hinge.narrow(width, SETTLED, start is not None or form.n * form.rows.extent.terms < LARGE)
+    return Located(hinge.point(), hinge.gamma, hinge.live, hinge.r)
+
+
+class _Hinge:
+    """Newton's method on the live rows of a sample, in the columns of `Coordinates`."""
+
+    def __init__(self, form: Form, clock: Clock, sample: Sample, start: Array | None) -> None:
+        self.form, self.clock, self.sample = form, clock, sample
+        self.space = space = Coordinates.of(form)
+        columns, size = space.columns, len(space.columns)
+        self.Z = space.rows, form.sign, form.a
+        self.curvature, self.fixed = (columns < form.rows.d) / form.kappa, form.fixed[0, columns]
+        # A rare column may have no row in the zone, and the step along it then needs a brake.
+        self.brake = 0.1 if space.stays_sparse else 0.0
+        # With fewer live rows a step's time is mostly the Hessian's, so sleep would gain little.
+        self.few = (8e4 + size**2 * (80 + 2 * size)) / (form.rows.extent.terms + 8)
+        self.reach, self.caution = np.inf, 3.0  # of the live rows; and that, in h, for next time
+        self.anchor: tuple[Array, float] | None = None  # x and h when rows first fell asleep
+
+        zone = len(sample[0]) // 8
+        if start is None and form.q == 0:
+            mean = form.rows.take(sample[0]).combine(sample[1] / sample[1].sum())
+            start, zone = join(mean, -mean.dot(mean)), len(sample[0])
+        self.x = np.zeros(size) if start is None else start[columns]
+        self.gamma, self.h = np.empty(form.n), 2.0 if start is None else np.inf
+        self._scan(np.inf)
+        if start is not None:
+            self.h = width_holding(self.r, zone)
+
+    def enter(self, sample: Sample) -> None:
+        """Go on to more rows."""
+        self.sample, self.anchor = sample, None
+        self._scan(self.caution * self.h if len(sample[0]) > self.few else np.inf)
+
+    def point(self) -> Array:
+        x = join(self.form.kappa * self.form.fixed[0, :-1], 0.0)
+        x[self.space.columns] = self.x
+        return x
+
+    def narrow(self, width: float, settled: float, checks: bool) -> None:
+        """Shrink h as the steps settle. If `checks`, wake the sleeping rows once at the end."""
+        floor = 1e-15 * self.form.margin_size(self.point()) + 1e-150
+        self.h, held_before, stalls, checked = max(self.h, floor), np.inf, 0, False
+        for _ in range(MAX_STEPS):
+            if not self.clock.tick("locating the margin"):
                 break
-    _multipliers(r, form.caps, h, gamma, in_zone)
-    return Located(x, r, gamma)
+            h, (held, moved) = self.h, self._step()
+            if self.anchor and (self.leeway <= 0 or not held or (checked and moved > 3)):
+                # Rows fell asleep too soon, so go back.
+                (self.x, self.h), self.anchor, checked = self.anchor, None, False
+                self.caution, held_before, stalls = 2 * self.caution, np.inf, 0
+                self._scan(np.inf)
+            elif not held:
+                self.h = max(width_holding(self.r, int(width)), 2 * h)
+            elif moved > ROUGH:
+                continue
+            elif held > 1.3 * width and stalls < 2 and h > floor:
+                # Ties, or w = 0, keep rows in the zone however narrow it is.
+                stalls = stalls + 1 if held > 0.85 * held_before else 0
+                checked &= not self._rest(self.caution * h)
+                self.h, held_before = max(h / min(max(held / width, 2.5), 4), floor), held
+            # The rows that go on to be solved must make up for the error in the others' γ.
+            elif settled == ROUGH or moved < settled * min(1.0, 3 * width / held):
+                if checked or not (checks and self.anchor):
+                    break
+                self._scan(self.reach)
+                checked = True
+
+    def _scan(self, reach: float) -> None:
+        """Start afresh on the sample, of which the rows within reach are live."""
+        self.slope = self.curvature * self.x - self.fixed
+        self.live, self.caps, self.r = hinge_loops.scan(
+            *self.Z, *self.sample, self.form.q, self.x, reach, self.gamma, self.slope
+        )
+        self.leeway, self.halo = np.inf, HALO  # the leeway is how much further live rows may move
+        self.stirred = np.abs(self.r) < HALO * self.h  # γ may be out of date on these
+        if len(self.live) < len(self.sample[0]):
+            self._note_sleepers(reach)
+
+    def _rest(self, reach: float) -> bool:
+        """Put the rows beyond reach to sleep, if that pays."""
+        if len(self.live) < self.few:
+            return False
+        near = where((np.abs(self.r) < reach) | self.stirred)
+        if 2 * len(near) > len(self.live):
+            return False
+        self.live, self.caps = self.live[near], self.caps[near]
+        self.r, self.stirred = self.r[near], self.stirred[near]
+        self._note_sleepers(reach)
+        return True
+
+    def _note_sleepers(self, reach: float) -> None:
+        self.reach, self.leeway = reach, min(self.leeway, reach)
+        self.anchor = self.anchor or (self.x.copy(), self.h)
+
+    def _step(self) -> tuple[int, float]:
+        """Return the number of rows in the zone, and how far Newton's step moves them, in h."""
+        space, h, extent = self.space, self.h, self.form.rows.extent
+        state = *self.Z, self.live, self.caps, self.r, h, self.gamma, self.slope
+        # The Hessian needs only enough rows to be roughly right.
+        enough = max(15.0 * len(self.x), 200.0, 2.0 * len(self.r) / (extent.terms + 1))
+        held, *drawn = hinge_loops.round_off(*state, where(self.stirred), self.halo * h, enough)
+        if not held:
+            self.stirred[:] = True
+            return 0, np.inf
+        matrix = space.matrix(*drawn)
+        if self.brake:
+            squares = join(extent.span, 0.0)[space.columns] ** 2
+            matrix.ravel()[:: len(matrix) + 1] += squares * (self.brake * self.caps[0] / h)
+        step = space.unsheared(back_substitute(cholesky(matrix), -space.sheared(self.slope)))
+        self.halo = HALO if held < 8 * enough else 1.0
+        moved, length, self.leeway = hinge_loops.move(
+            *state, self.curvature, step, self.x, self.leeway, self.halo * h, self.stirred
+        )
+        if self.brake and not 0.3 <= length <= 0.7:
+            self.brake = self.brake / 2 if length > 0.7 else min(max(4 * self.brake, 0.1), 1.0)
+        return held, moved
 
 
 def nearest(r: Array, count: int) -> Index:
     """About `count` rows that are closest to the margin, in order."""
-    return where(np.abs(r) <= width_holding(r, count))
+    return within(r, width_holding(r, count))
 
 
-def representatives(form: Form, count: int) -> tuple[Index, Array]:
+def representatives(form: Form, count: int) -> Sample:
     """About `count` rows, with both classes equally present, and the weight each stands for."""
-    classes = [rows for rows in (where(form.a > 0), where(form.a <= 0)) if len(rows)]
-    random, chosen, weights = np.random.default_rng(0), [], []
-    for rows in classes:
-        smaller = min(len(rows), count // len(classes))
-        quota = min(len(rows), max(smaller, count - (form.n - len(rows))))
-        # One draw from each stretch of equal weight, so that sorted rows are sampled evenly.
-        draws = (np.arange(quota) + random.random(quota)) / quota
-        caps = form.caps[rows] if form.has_slack else np.ones(1)
-        if caps.min() == caps.max():
-            picks, total = (draws * len(rows)).astype(np.intp), caps[0] * len(rows)
-        else:
-            ladder = caps.cumsum()
-            picks, total = np.searchsorted(ladder[:-1], draws * ladder[-1]), ladder[-1]
-        chosen.append(rows[picks])
-        weights.append(np.full(quota, total / quota))
-    return np.concatenate(chosen), np.concatenate(weights)
+    caps = form.caps if form.has_slack else np.ones(form.n)
+    return hinge_loops.draw(form.a, np.arange(form.n), caps, count)
 
 
 def width_holding(r: Array, count: int) -> float:
@@ -111,49 +185,3 @@ def width_holding(r: Array, count: int) -> float:
     some, rank = np.abs(r[::stride]), count // stride
     some.partition(min(rank, len(some) - 1))
     return float(some[min(rank, len(some) - 1)])
-
-
-def newton_step(form: Form, zone: Index, h: float, slope: Array) -> Array:
-    # The Hessian needs only enough rows to be roughly right, and should cost about one pass.
-    rows = form.rows
-    enough = max(15 * rows.d, 300, min(20 * form.n // rows.extent.terms, form.n // 8))
-    index = zone[:: max(1, len(zone) // enough)]
-    space = Coordinates.of(form, index)
-    weights = form.caps[index] * (len(zone) / len(index) / (2 * h))
-    factor = cholesky(space.H, space.A, np.sqrt(weights))
-    return space.step(-back_substitute(factor, space.gradient(slope)), slope, form.kappa)
-
-
-def _line_search(
-    form: Form, x: Array, dx: Array, r: Array, dr: Array, h: float, initial: float
-) -> float:
-    """A step length at which the slope has mostly gone."""
-    constant = float(gradient(form, x, form.fixed[0]) @ dx)
-    curvature = float(dx[:-1] @ dx[:-1]) / form.kappa
-    low, high, low_slope, high_slope, fraction = 0.0, 1.0, initial, 0.0, 1.0
-    for _ in range(60):
-        slope = constant + fraction * curvature - hinge_slope(r, dr, form.caps, h, fraction)
-        if abs(slope) <= 0.2 * abs(initial) or (slope < 0 and fraction == 1) or initial >= 0:
-            break
-        if slope > 0:
-            high, high_slope = fraction, slope
-        else:
-            low, low_slope = fraction, slope
-        fraction = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
-    return fraction
-
-
-@jit
-def _multipliers(r: Array, caps: Array, h: float, gamma: Array, in_zone: Mask) -> None:
-    scale = 0.5 / h
-    for i in range(len(r)):
-        gamma[i] = caps[i] * min(max(r[i] * scale + 0.5, 0.0), 1.0)
-        in_zone[i] = abs(r[i]) < h
-
-
-@jit_reordered
-def hinge_slope(r: Array, dr: Array, caps: Array, h: float, fraction: float) -> float:
-    total, scale = 0.0, 0.5 / h
-    for i in range(len(r)):
-        total += caps[i] * dr[i] * min(max((r[i] - fraction * dr[i]) * scale + 0.5, 0.0), 1.0)
-    return total

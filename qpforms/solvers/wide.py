@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from qpforms.core import offsets, precise
-from qpforms.core.arrays import EPS, Array, join, where
+from qpforms.core.arrays import EPS, Array, Matrix, dense, join
 from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
 from qpforms.core.form import Form, Point
 from qpforms.core.kernels.space import KernelRows
-from qpforms.solvers import active_set, decomposition
+from qpforms.core.rows import without_empty_columns
+from qpforms.solvers import active_set, decomposition, farkas
 from qpforms.solvers.clock import Clock
 from qpforms.solvers.decomposition import DualState
 from qpforms.solvers.descent import ROUND_COST, Descent
@@ -18,27 +19,34 @@ from qpforms.solvers.descent import ROUND_COST, Descent
 MANY_COLUMNS = 500
 # The largest side of a dense system that is worth factorising when iteration falls short.
 MAX_SIDE = 6000
-MAX_PASSES = 100_000  # over sparse data
+MAX_PASSES = 100_000
+# The Gram matrix of this many dense rows costs no more than coordinate descent on them.
+FEW_ROWS = 400
 
 
 def applies(form: Form) -> bool:
-    return form.rows.d > MANY_COLUMNS if form.rows.is_sparse else form.rows.d > max(form.n, 100)
+    d = form.rows.d
+    return d > MANY_COLUMNS if form.rows.is_sparse else d > 100 and form.n < d * d / 4
 
 
 def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap | None:
     """The proof, or None if the data is ill-conditioned and small enough for Newton's method."""
-    if form.q and not form.has_slack and (overlap := _contradiction(form, clock)) is not None:
-        return overlap
-    capped, side = form.capped(), min(form.n, form.rows.d)
+    if form.q and not form.has_slack and (weights := farkas.contradiction(form)) is not None:
+        return Overlap(weights)
+    capped, side, is_dense = form.capped(), min(form.n, form.rows.d), not form.rows.is_sparse
     gamma = decomposition.start(capped) if warm is None else repair(capped, warm.gamma[0])
-    if form.rows.is_sparse:
-        descent = Descent(capped, gamma)
-        # Give up once Newton's method would have been as quick.
-        effort = MAX_PASSES * (descent.matrix.nnz + ROUND_COST)
-        descent.solve(min(effort / 10, side**3 / 2 + 3e7) if side <= MAX_SIDE else effort, clock)
+    X, converged = _conditioned(form), False
+    if not is_dense or form.n > FEW_ROWS:
+        descent, size = Descent(capped, X, gamma), X.size + ROUND_COST
+        # Give up once Newton's method would have been as quick. A dense entry costs far less.
+        newton = 5 * side**3 + 10 * size if is_dense else side**3 / 2 + 3e7
+        effort = min(MAX_PASSES * size / 10, newton) if side <= MAX_SIDE else MAX_PASSES * size
+        converged = descent.solve(effort, clock, may_give_up=side <= MAX_SIDE)
         gamma = descent.gamma
-    else:
-        gamma = _through_gram(capped, gamma, clock)
+    if is_dense and not converged and not clock.expired and side <= MAX_SIDE:
+        if form.n > max(form.rows.d, FEW_ROWS):
+            return None
+        gamma = _through_gram(capped, X, repair(capped, gamma), clock)
 
     dual = Dual.of(form, precise.as_pair(gamma))
     proof = prove(form, precise.as_pair(_primal(form, dual)), dual)
@@ -55,18 +63,6 @@ def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap | Non
     return active_set.solve(form, proof.point, clock)[0]
 
 
-def _contradiction(form: Form, clock: Clock) -> Overlap | None:
-    """A row with both labels, which is how wide data usually fails to be separable."""
-    keys = form.rows.scores(np.cos(np.arange(form.rows.d) ** 1.5 + 1))
-    twins = where(np.isin(keys, np.intersect1d(keys[form.a > 0], keys[form.a < 0])[:1]))
-    if not len(twins):
-        return None
-    from qpforms.solvers import farkas  # slow to import, and seldom needed
-
-    weights = farkas.overlap(form.take(twins), clock)
-    return None if weights is None else Overlap(precise.scatter(weights, twins, form.n)[0])
-
-
 def _primal(form: Form, dual: Dual) -> Array:
     """w = Zᵀα with its best offset, nudged so that the margin rows need no slack."""
     x = join(form.kappa * dual.moment[0, :-1], 0.0)
@@ -78,10 +74,16 @@ def _primal(form: Form, dual: Dual) -> Array:
     return x * (1 + short) if form.q else join(x[:-1], x[-1] + short)
 
 
-def _through_gram(form: Form, gamma: Array, clock: Clock) -> Array:
-    X, _ = form.rows.block(np.arange(form.n))
-    if form.q and form.offset_absorbs_shifts:
-        X -= form.rows.extent.centre
-    state = DualState(replace(form, rows=KernelRows.of_gram(X @ X.T)), gamma)
+def _conditioned(form: Form) -> Matrix:
+    """Rows with the same dual: centred if they are dense, and without too many empty columns."""
+    X = form.rows.table
+    if not isinstance(X, np.ndarray):
+        return without_empty_columns(X)[0] if X.shape[1] > X.nnz / 4 else X
+    return X - X[:: 1 + len(X) // 200].mean(axis=0) if form.q and form.offset_absorbs_shifts else X
+
+
+def _through_gram(form: Form, X: Matrix, gamma: Array, clock: Clock) -> Array:
+    rows = KernelRows.of_gram(dense(X @ X.T)).take(np.arange(form.n) % X.shape[0])
+    state = DualState(replace(form, rows=rows), gamma)
     decomposition.solve(state, clock)
     return state.estimate().gamma

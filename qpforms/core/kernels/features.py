@@ -39,8 +39,8 @@ class FeatureRows(MatrixRows):
         self.phi: Any = phi
         self.sources, self.flip, self.entry_error = sources, flip, phi.rounding
 
-    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
-        error, w, scale = super().sharpen(x, q, sign, a, r), x[0, :-1], q or abs(x[0, -1])
+    def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+        error, w, scale = super().shortfalls(x, q, sign, a, r), x[0, :-1], q or abs(x[0, -1])
         if error.max() > 1e-12 * scale:  # the scores cancel, and feel the entries' rounding
             felt = np.flatnonzero((np.abs(r) < 1e3 * error) | ((r > 0) & (error > 1e-9 * scale)))
             r[felt] -= (sign * self.flip)[felt] * (self.phi.rounded_off(self.sources[felt]) @ w)

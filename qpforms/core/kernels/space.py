@@ -32,7 +32,7 @@ class KernelRows(Rows):
     def scores(self, w: Array) -> Array:
         return self.flip * self.matrix.precise_times(w).values[0, self.index]
 
-    def sharpen(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Array:
+    def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Array:
         matrix, factor, scale = self.matrix, -sign * self.flip, q or abs(x[0, -1])
         product, low = matrix.precise_times(x[0, :-1]), x[1, :-1]
         rest = precise.add(
