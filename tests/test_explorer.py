@@ -13,7 +13,8 @@ import qpforms as qp
 
 def scene(explorer):
     """What is sent to the browser, which must be strict JSON."""
-    return json.loads(json.dumps(explorer.get_state(), allow_nan=False))["_scene"]
+    state = json.loads(json.dumps(explorer.get_state(), allow_nan=False))
+    return json.loads(state["_scene"], parse_constant=pytest.fail)
 
 
 @pytest.mark.parametrize("name", qp.PROGRAMS)

@@ -19,7 +19,11 @@ const short = (value, digits = 3) => String(Number(value.toPrecision(digits))).r
 class Panel {
   constructor(name, width, height) {
     Object.assign(this, { width, height });
-    this.root = svg("svg", { class: name, viewBox: `-52 -4 ${width + 60} ${height + 42}` });
+    this.area = svg("svg", { class: "area", width, height });
+    this.labels = svg("g");
+    const viewBox = `-52 -4 ${width + 60} ${height + 42}`;
+    const frame = svg("rect", { class: "frame", width, height });
+    this.root = svg("svg", { class: name, viewBox }, this.area, frame, this.labels);
   }
 
   place([x, y]) {
@@ -62,10 +66,12 @@ class Panel {
 
   show([xName, yName], layers) {
     const { width, height, axes } = this;
+    this.area.replaceChildren(...layers);
+    const wanted = JSON.stringify([axes, xName]);
+    if (wanted === this.labelled) return; // text is slow to lay out
+    this.labelled = wanted;
     const label = (words, attributes) => svg("text", attributes, words);
-    this.root.replaceChildren(
-      svg("svg", { class: "area", width, height }, ...layers),
-      svg("rect", { class: "frame", width, height }),
+    this.labels.replaceChildren(
       ...axes[0].ticks.map((x) => label(short(x, 12), { x: this.place([x, 0])[0], y: height + 15 })),
       ...axes[1].ticks.map((y) =>
         label(short(y, 12), { class: "end", x: -5, y: this.place([0, y])[1] + 4 }),
@@ -222,6 +228,7 @@ function render({ model, el }) {
   const [title, values, note, hint, residuals, verdicts] = [
     "title", "values", "note", "hint", "residuals", "verdicts",
   ].map((name) => html("div", { class: name }));
+  let scene;
   let hovered = -1;
   let dragged = -1;
 
@@ -229,19 +236,19 @@ function render({ model, el }) {
     model.get("points").map((point) => [
       point[0],
       names.length === 2 ? point[1] : 0,
-      model.get("_scene").labelled ? point.at(-1) : 1,
+      scene.labelled ? point.at(-1) : 1,
     ]);
 
+  const drawPoints = () => drawPlane(plane, scene, rows(), names, hovered);
+
   function drawPanels() {
-    const scene = model.get("_scene");
-    drawPlane(plane, scene, rows(), names, hovered);
+    drawPoints();
     drawDuals(duals, scene.duals, hovered);
     hint.textContent = explainRow(scene, hovered);
   }
 
   function draw() {
-    const scene = model.get("_scene");
-    settings.show();
+    scene = JSON.parse(model.get("_scene"));
     drawPanels();
     title.textContent = scene.title;
     values.textContent = scene.values ?? "";
@@ -307,8 +314,9 @@ function render({ model, el }) {
 
   model.on("change:_scene", draw);
   model.on("change:_verdicts", drawVerdicts);
-  model.on("change:points", drawPanels);
+  model.on("change:points", drawPoints);
   for (const name of ["program", "C", "nu", "kernel"]) model.on(`change:${name}`, settings.show);
+  settings.show();
   draw();
   drawVerdicts();
 }

@@ -1,5 +1,6 @@
 """The explorer's state. The browser edits it, and gets a new scene after each change."""
 
+import json
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +47,8 @@ class Explorer(anywidget.AnyWidget):
     )
     _held: Any = traitlets.Bool().tag(sync=True)  # whether the mouse is holding a point or slider
     _setup: Any = traitlets.Dict().tag(sync=True)
-    _scene: Any = traitlets.Dict().tag(sync=True)
+    # As text, since ipywidgets would otherwise search every number in it for binary buffers.
+    _scene: Any = traitlets.Dict().tag(sync=True, to_json=lambda scene, _: json.dumps(scene))
     _verdicts: Any = traitlets.List().tag(sync=True)
 
     solution: Solution | None = None

@@ -1,0 +1,58 @@
+"""The time from a mouse move to the explorer's new picture, in JupyterLab; see docs/jupyter.md.
+
+Run it from the clone's root, as `python -m benchmarks.explorer`.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import qpforms as qp
+from benchmarks.common import header, row
+from tests.browser.lab import pixel, python, run_notebook
+
+SETUP = """
+import numpy as np, qpforms as qp
+rng = np.random.default_rng(0)
+y = rng.choice([-1, 1], 200)
+X = rng.normal(size=(200, 2)) + 1.5 + np.outer(y, [1, 0])
+explorer = qp.explore(X, y)
+explorer
+"""
+# Each move is made as soon as the last one is painted, so leftover work delays it.
+DRAG = """async (widget, [x, y]) => {
+    const times = [];
+    for (let k = 1; k <= 40; k++) {
+        const start = performance.now();
+        const drawn = new Promise((done) => {
+            new MutationObserver(done).observe(widget.querySelector(".title"), { childList: true });
+        });
+        const at = { clientX: x + k, clientY: y };
+        widget.querySelector(".plane").dispatchEvent(new PointerEvent("pointermove", at));
+        await drawn;
+        await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+        times.push(performance.now() - start);
+    }
+    return times;
+}"""
+
+
+def drag(page, program, kernel):
+    state = f"dict(program={program!r}, kernel={kernel})"
+    python(page, f"[setattr(explorer, *item) for item in {state}.items()]")
+    widget = page.locator(".qpforms")
+    start = pixel(widget, python(page, "explorer.X[0].tolist()"))
+    page.mouse.move(*start)
+    page.mouse.down()
+    times = widget.evaluate(DRAG, list(start))
+    page.mouse.up()
+    return np.percentile(times, [50, 95])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as root, run_notebook(Path(root), [SETUP]) as page:
+        header("program", "kernel", "median, ms", "95th percentile")
+        for kernel in ("None", "qp.RBF(0.5)"):
+            for program in qp.PROGRAMS:
+                row(program, kernel, *drag(page, program, kernel))

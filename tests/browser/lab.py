@@ -1,0 +1,87 @@
+"""A private JupyterLab on loopback, in headless Chromium from PATH or $CHROMIUM."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from ast import literal_eval
+from contextlib import contextmanager
+
+import nbformat
+from playwright.sync_api import sync_playwright
+
+KERNEL_CALL = """async (expression) => {
+    const { kernel } = window.jupyterapp.shell.currentWidget.sessionContext.session;
+    const reply = await kernel.requestExecute({ code: "", user_expressions: { expression } }).done;
+    return reply.content.user_expressions.expression.data["text/plain"];
+}"""
+
+
+@contextmanager
+def serve(root, cells):
+    """The address of a private JupyterLab's notebook."""
+    token = secrets.token_hex()
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, root / "test.ipynb")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = [
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--port-retries=0"),
+        "--LabApp.expose_app_in_browser=True",
+        "--LabApp.news_url=None",
+        "--log-level=ERROR",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    private = {f"JUPYTER_{kind}_DIR": str(root / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    environment = os.environ | private | {"JUPYTER_TOKEN": token, "IPYTHONDIR": str(root / "ipy")}
+    command = [sys.executable, "-m", "jupyterlab", *options]
+    with subprocess.Popen(command, cwd=root, env=environment) as process:
+        try:
+            while process.poll() is None and not is_listening(port):
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}/lab/tree/test.ipynb?token={token}"
+        finally:
+            process.terminate()
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def run_notebook(root, cells):
+    """The page of a notebook that has been run, once its explorer shows."""
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert chromium, "Install Chromium (apt install chromium), or set CHROMIUM to its path."
+    with serve(root, cells) as address, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1400, "height": 2000})
+        page.goto(address)
+        page.get_by_text("| Idle").wait_for(timeout=90_000)
+        command(page, "notebook:run-all-cells")
+        page.locator(".qpforms .plane").first.wait_for(timeout=120_000)
+        yield page
+        browser.close()
+
+
+def command(page, name, arguments=None):
+    script = "async ([name, args]) => { await window.jupyterapp.commands.execute(name, args) }"
+    page.evaluate(script, [name, arguments or {}])
+
+
+def python(page, expression):
+    return literal_eval(page.evaluate(KERNEL_CALL, expression))
+
+
+def pixel(explorer, point):
+    """Where a point of the data is on the screen."""
+    box = explorer.locator(".plane .frame").bounding_box()
+    axes = python(explorer.page, "[(a['low'], a['high']) for a in explorer._scene['axes']]")
+    x, y = ((value - low) / (high - low) for value, (low, high) in zip(point, axes, strict=True))
+    return box["x"] + x * box["width"], box["y"] + (1 - y) * box["height"]
