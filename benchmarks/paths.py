@@ -5,10 +5,10 @@ Times are CPU seconds from arrays in hand. A grid's time is scaled up from ten v
 
 import pickle
 import time
-import tracemalloc
+from functools import partial
 
 import numpy as np
-from common import gaussian, geometric_mean, header, public_set, row
+from common import gaussian, geometric_mean, header, peak_memory, public_set, row
 from sklearn import datasets
 from sklearn.svm import SVC
 
@@ -68,12 +68,9 @@ def race(name, kernel):
 
 def memory():
     header("rows", "breakpoints", "peak MB", "stored MB")
-    for n in (2000, 4000, 8000, 16000):
+    for n in (2000, 16000):
         problem = qp.soft_margin(*gaussian(n, 10), 1.0)
-        tracemalloc.start()
-        path = qp.path(problem)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        path, peak = qp.path(problem), peak_memory(partial(qp.path, problem))
         row(f"{n:,}", f"{len(path.breakpoints):,}", peak / 1e6, len(pickle.dumps(path)) / 1e6)
 
 

@@ -28,6 +28,8 @@ import scipy.sparse
 from common import header, row
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
 from matplotlib import pyplot
+from scipy.linalg.lapack import dpstrf
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 import qpforms as qp
@@ -122,6 +124,17 @@ def factory(case):
     """a copy of X, and cvxpy's building of the same expressions"""
     problem = case.problem
     return least(case.build), least(lambda: (cp.Constant(case.array().copy()), rewritten(problem)))
+
+
+def expressions(case):
+    """a copy of X or a Cholesky factor of its kernel, and cvxpy's building of the expressions"""
+    problem = case.problem
+
+    def work():
+        X = dpstrf(rbf_kernel(case.X, gamma=case.gamma))[0] if case.kernel else case.X.copy()
+        return cp.Constant(X), rewritten(problem)
+
+    return least(lambda: case.build().constraints), least(work)
 
 
 def dual(case):
@@ -400,6 +413,10 @@ def lines():
         yield from each(program, factory, *variants, program=program)
         yield from each(f"dual of {program}", dual, program=program)
         yield from each(f"solve {program}", solve, *(variants or both), program=program)
+    yield from each("soft_margin and its constraints", expressions)
+    yield from each(
+        "soft_margin and its constraints", expressions, "rbf", kernel_sizes=(100, 200), needs=1000
+    )
     yield from each("pair", pair)
     yield from each("solve soft_margin", solve, "poly", sizes=(100, 2000))
     yield from each("problem.solve", against_solve(lambda case: case.problem.solve()))

@@ -42,7 +42,12 @@ def table(lines: Sequence[Sequence[str]], indent: str = "") -> str:
     return "\n".join(indent + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def clip(value: Any, width: int) -> str:
+def axis_names(columns: Sequence[str] | None, d: int) -> list[str]:
+    """What to call the one or two axes of a picture."""
+    return [clip(name) for name in columns or (["x"] if d == 1 else ["x₁", "x₂"])]
+
+
+def clip(value: Any, width: int = 40) -> str:
     """A user's name or label on one short line."""
     words = " ".join(str(value).splitlines())
     return words if len(words) <= width else words[: width - 1] + "…"

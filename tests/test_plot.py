@@ -255,6 +255,17 @@ def test_axes_are_labelled_and_legends_cover_nothing(d, kernel):
         assert 0 <= box.x0 < box.x1 <= ax.figure.bbox.x1
 
 
+def test_long_titles_and_legends_fit():
+    kernel = qp.Polynomial(3, 0.00123, 1.5)
+    check = qp.check_proposition_2(blobs(3, d=4)[0], C=0.0123456, kernel=kernel)
+    for ax in (plot.pairing(check), plot.offset(check), plot.kkt(check.solutions)):
+        ax.figure.draw_without_rendering()
+        for part in (ax.get_legend(), ax.title):
+            assert (
+                0 <= part.get_window_extent().x0 < part.get_window_extent().x1 <= ax.figure.bbox.x1
+            )
+
+
 def test_a_crowd_is_drawn_whole_on_the_given_axes():
     points, y = blobs(0, n=5000, d=2)
     given = pyplot.subplots()[1]

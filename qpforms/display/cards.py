@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from qpforms.verdicts import Check
 
 SUPPORT_ROWS = 8
-LONGEST_NAME = 40
 PROOF_CASES = ("I", "II", "IIIa", "IIIb")
 
 _GOOD, _BAD, _UNSURE = ("✓", "0,158,115"), ("✗", "213,94,0"), ("?", "230,159,0")
@@ -76,7 +75,7 @@ def _support(solution: "Solution") -> str:
     columns: dict[str, Any] = {"row": shown}
     if solution.data is not None and solution.data.signs is not None:
         labels = solution.classifier.classes[(solution.data.signs[shown] > 0).astype(int)]
-        columns["label"] = [text.clip(label, LONGEST_NAME) for label in labels]
+        columns["label"] = [text.clip(label) for label in labels]
     for name, column in values.items():
         columns[_GREEK.get(name, name)] = [f"{value + 0.0:.4g}" for value in column[shown]]
     numeric = [i for i, name in enumerate(columns) if name != "label"]
@@ -103,7 +102,7 @@ def _plain_zeros(words: str) -> str:
 
 def _named(columns: Sequence[str], w: Any) -> str:
     pairs = zip(columns[: text.SHOWN], w, strict=False)
-    shown = ", ".join(f"{text.clip(name, LONGEST_NAME)}: {value:.6g}" for name, value in pairs)
+    shown = ", ".join(f"{text.clip(name)}: {value:.6g}" for name, value in pairs)
     return shown + (f", ... {len(w):,} in all" if len(w) > text.SHOWN else "")
 
 

@@ -75,10 +75,9 @@ class Explorer(anywidget.AnyWidget):
         points = np.column_stack([table, signs]).tolist()
         super().__init__(points=points, program=program, C=C, nu=nu, kernel=kernel)
 
-        names = self._columns or (["x"] if rows.d == 1 else ["x₁", "x₂"])
         self._setup = {
             "programs": {name: text.title(each) for name, each in TABLE.items()},
-            "axes": [text.clip(name, 40) for name in names],
+            "axes": text.axis_names(self._columns, rows.d),
             "labels": [text.clip(label, 16) for label in self._classes],
             # C·|x|² matters for a linear kernel, and C alone for an RBF.
             "decades": {"C": _decades(3, 1.0, 1 / spread), "gamma": _decades(2, 1 / spread)},

@@ -26,7 +26,6 @@ def nu_to_c(X: Any, nu: float, *, weights: Any = None, kernel: Any = None) -> In
     if (nu := inputs.read_nu(nu)) == 0:
         raise InputError("No C corresponds to nu = 0, which is the limit as C grows without bound.")
     solution, total = _solve("one_class_nu", X, nu, weights, kernel)
-    warn_unless_certified(solution)
     assert solution.offset_interval is not None
     least, most = solution.offset_interval
     if solution.degenerate or not least > 0:
@@ -42,7 +41,6 @@ def c_to_nu(X: Any, C: float, *, weights: Any = None, kernel: Any = None) -> flo
     """
     C = inputs.read_cost(C)
     solution, total = _solve("one_class_c", X, C, weights, kernel)
-    warn_unless_certified(solution)
     return min(float(solution.alpha.sum()) / (C * total), 1.0)
 
 
@@ -50,4 +48,5 @@ def _solve(name: str, X: Any, value: float, weights: Any, kernel: Any) -> tuple[
     data = Data.read(X, None, weights, labelled=False, kernel=kernel, copy=False)
     settings = engine.Settings()
     outcome = engine.run(Task(TABLE[name], data, value), settings)
-    return outcome.solution(settings.tol), float(data.weights.sum())
+    warn_unless_certified(solution := outcome.solution(settings.tol))
+    return solution, float(data.weights.sum())

@@ -20,11 +20,9 @@ FLOOR, CEILING = 1e-18, 1e2  # a logarithmic axis has no place for 0 or ∞
 
 def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "Axes":
     """The four KKT residuals and the proven gap, of one Solution or of several side by side."""
-    solutions = list(solution) if isinstance(solution, list | tuple) and solution else [solution]
+    given = solution if isinstance(solution, list | tuple) and solution else [solution]
+    drawn = list(map(require_solution, given))
     names = ["stationarity", "primal", "dual", "complementarity", "gap"]
-    for each in solutions:
-        require_solution(each)
-    drawn = [each for each in solutions if isinstance(each, Solution)]
     ax = style.axes(ax, 3.2 + 0.5 * len(drawn))
     for i, each in enumerate(drawn):
         values = [*vars(each.kkt).values(), *([] if each.gap is None else [each.gap])]
@@ -41,7 +39,7 @@ def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "A
     ax.set(xscale="log", xlim=(FLOOR / 3, 100 * CEILING), xticks=10.0 ** np.arange(-16, 1, 4))
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
-    heading = " and ".join(dict.fromkeys(each.title for each in drawn))
+    heading = "\n".join(dict.fromkeys(each.title for each in drawn))
     return style.finish(ax, heading, "relative size; 0 at the optimum", "condition", columns=2)
 
 

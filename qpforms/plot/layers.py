@@ -95,6 +95,5 @@ def line_samples(along: Array) -> Array:
 
 
 def score_name(view: View) -> str:
-    product = "⟨w, φ(x)⟩" if view.has_kernel else "⟨w, x⟩"
     offset = {"b": " + b", "rho": " − ρ", None: " − 1" * view.program.one_class}
-    return f"score {product}{offset[view.program.offset]}"
+    return f"score {view.product_name}{offset[view.program.offset]}"

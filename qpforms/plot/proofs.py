@@ -63,8 +63,8 @@ def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
         ax.plot([], [], " ", label=f"marks: {views[1].title}")
     for height, label in [(1, "margin"), (-1, None)][: 2 - first.has_kernel]:
         ax.axhline(height, color=style.GREY, linewidth=1, label=label)
-    product = "⟨w, φ(x)⟩" if first.has_kernel else "⟨w, x⟩"
-    return style.finish(ax, _title(check), name, f"{product}, scaled as in (2)", columns=2)
+    height_name = f"{first.product_name}, scaled as in (2)"
+    return style.finish(ax, _title(check), name, height_name, columns=2)
 
 
 def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
@@ -102,16 +102,10 @@ def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
         look = {"color": color, "marker": marker, "markersize": style.mark_size(shown.sum())}
         label = f"{count:,} in case {case}: {meaning}"
         if count:  # a case is counted even if all its rows lie beyond the picture
-            ax.plot(
-                here,
-                objective(here),
-                ls="",
-                label=label,
-                rasterized=len(here) > style.CROWD,
-                **look,
-            )
+            crowded = len(here) > style.CROWD
+            ax.plot(here, objective(here), ls="", label=label, rasterized=crowded, **look)
     xlabel = "offset b; each row is drawn at b = ⟨w, x⟩ − 1"
-    return style.finish(ax, f"{_title(check)}; {view.title}", xlabel, "objective", columns=2)
+    return style.finish(ax, f"{_title(check)}\n{view.title}", xlabel, "objective", columns=2)
 
 
 def _penalty(kinks: Array, caps: Array, b: Any) -> Array:

@@ -37,7 +37,7 @@ def ink(ax: "Axes") -> Any:
 
 def literal(words: Any) -> str:
     """A user's text, which matplotlib must not read as mathematics."""
-    return text.clip(words, 40).replace("$", r"\$")
+    return text.clip(words).replace("$", r"\$")
 
 
 def mark_size(count: int) -> float:
@@ -57,9 +57,10 @@ def classes(ax: "Axes", at: Array, signs: Array, names: dict[int, str]) -> None:
     look["alpha"] = 1.0 if len(at) <= CROWD else max(0.2, (CROWD / len(at)) ** 0.5)
     # In a crowd the classes take turns, so that the last one drawn does not bury the other.
     turns = 1 if len(at) <= CROWD else 16
+    members = {sign: at[signs == sign] for sign in names}
     for turn in range(turns):
         for sign, name in names.items():
-            part = at[signs == sign][turn::turns]
+            part = members[sign][turn::turns]
             dots(ax, part, None if turn else name, rasterized=turns > 1, **MARKS[sign], **look)
 
 
@@ -77,8 +78,8 @@ def finish(ax: "Axes", title: str, xlabel: str, ylabel: str, columns: int = 3) -
     ax.spines[["top", "right"]].set_visible(False)
     if labels := ax.get_legend_handles_labels()[1]:
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.6}
-        if max(map(len, labels)) > 24:
-            columns = min(columns, 2)
+        if (longest := max(map(len, labels))) > 24:
+            columns = min(columns, 2 if longest <= 42 else 1)
         legend = ax.legend(ncols=columns, frameon=False, fontsize="small", columnspacing=1, **place)
         for handle in legend.legend_handles:  # a crowd's marks are too faint to serve as a key
             key: Any = handle

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qpforms import text
 from qpforms.core import inputs
 from qpforms.core.arrays import Array, Index, Matrix, dense
 from qpforms.core.kernels.functions import Precomputed
@@ -99,8 +100,7 @@ class View:
     @property
     def axis_names(self) -> list[str]:
         X, columns = self.table
-        plain = ["x"] if X.shape[1] == 1 else ["x₁", "x₂"]
-        return [style.literal(name) for name in columns] if columns else plain
+        return list(map(style.literal, text.axis_names(columns, X.shape[1])))
 
     @cached_property
     def signs(self) -> Array:
@@ -144,6 +144,10 @@ class View:
             return weights / (solution.parameter * weights.sum())
         return weights * solution.parameter
 
+    @property
+    def product_name(self) -> str:
+        return "⟨w, φ(x)⟩" if self.has_kernel else "⟨w, x⟩"
+
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
         return self.caps > 0
@@ -170,12 +174,13 @@ class View:
         return short
 
 
-def require_solution(solution: Any) -> None:
+def require_solution(solution: Any) -> Solution:
     if not isinstance(solution, Solution):
         raise InputError(
             f"solution must be a Solution, as from qp.solve(problem) or an estimator's "
             f"solution_, not {type(solution).__name__}."
         )
+    return solution
 
 
 def title(solution: Solution) -> str:
