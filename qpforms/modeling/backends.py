@@ -140,9 +140,10 @@ def _other(qp: CanonicalQP, name: str, options: dict[str, Any], clock: Clock) ->
     problem = cp.Problem(cp.Minimize(objective), [*constraints, *always_active])
 
     # Problem.solve would warn of inaccuracy, which qpforms judges, and hide a Ctrl-C.
+    general = {key: options.pop(key, False) for key in ("verbose", "warm_start")}
     compiled: Any = problem.get_problem_data(name.upper(), solver_opts=options)
     data, chain, inverse = compiled
-    raw = chain.solve_via_data(problem, data, solver_opts=options)
+    raw = chain.solve_via_data(problem, data, solver_opts=options, **general)
     if name in RAW_STATUS and "interrupted" in RAW_STATUS[name](raw):
         raise KeyboardInterrupt
     found = chain.invert(raw, inverse)
