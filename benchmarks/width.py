@@ -36,6 +36,7 @@ import qpforms as qp
 from qpforms import engine, plot
 from qpforms.core.task import TABLE, Task
 from qpforms.estimators import OneClassSVM, SoftMarginSVM
+from qpforms.modeling import backends
 from qpforms.paths.events import Event
 
 C, NU = 0.7, 0.3
@@ -170,7 +171,8 @@ def edited(problem):
 def backend(solver, change=lambda problem: problem):
     def line(case):
         """the time inside the backend, over all its runs"""
-        problem, inside, run = change(case.problem), [], SolvingChain.solve_via_data
+        entry = (SolvingChain, "solve_via_data") if solver == "osqp" else (backends, "_clarabel")
+        problem, inside, run = change(case.problem), [], getattr(*entry)
 
         def timed(*args, **kwargs):
             start = cpu()
@@ -178,7 +180,7 @@ def backend(solver, change=lambda problem: problem):
             inside[-1] += cpu() - start
             return result
 
-        with mock.patch.object(SolvingChain, "solve_via_data", timed):
+        with mock.patch.object(*entry, timed):
             return least(lambda: (inside.append(0.0), qp.solve(problem, solver))), min(inside)
 
     return line

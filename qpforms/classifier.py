@@ -14,8 +14,8 @@ from qpforms.core import inputs
 from qpforms.core.arrays import EPS, Array, dense, length, where
 from qpforms.core.data import Data
 from qpforms.core.kernels import rough
+from qpforms.core.kernels.features import FeatureMap, FeatureRows
 from qpforms.core.kernels.functions import RBF
-from qpforms.core.kernels.monomials import MonomialRows, Monomials
 from qpforms.core.kernels.space import KernelRows
 from qpforms.core.kernels.tables import Table
 from qpforms.core.rows import MatrixRows
@@ -40,8 +40,8 @@ class Classifier(ABC):
         if isinstance(rows, KernelRows):
             support = np.flatnonzero(w)
             return _Expansion(w[support], *common, rows.matrix.table.take(support))
-        if isinstance(rows, MonomialRows):
-            return _Polynomial(w.copy(), *common, rows.phi)
+        if isinstance(rows, FeatureRows):
+            return _Mapped(w.copy(), *common, rows.phi)
         return _Linear(w.copy(), *common)
 
     def decision_function(self, X: Any) -> Array:
@@ -99,11 +99,11 @@ class _Linear(Classifier):
 
 
 @dataclass(frozen=True, eq=False)
-class _Polynomial(Classifier):
-    phi: Monomials
+class _Mapped(Classifier):
+    phi: FeatureMap
 
     def scores(self, rows: MatrixRows) -> Array:
-        step, rounding = 1 + 2**18 // self.phi.count, (12 + 4 * self.phi.kernel.degree) * EPS
+        step, rounding = 1 + 2**18 // self.phi.count, 8 * EPS + 4 * self.phi.rounding
         blocks = (self.phi(rows.X[start : start + step]) for start in range(0, rows.n, step))
         return np.concatenate(
             [_affine(MatrixRows(b), self.w, self.offset, rounding) for b in blocks]

@@ -1,12 +1,12 @@
 """Repeated rows merged into one, which carries their total weight."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from qpforms.core.arrays import Array, Index
 from qpforms.core.form import Form
+from qpforms.core.repeats import first_copies
 from qpforms.core.task import Task
 
 
@@ -18,16 +18,10 @@ class Repeats:
 
     @classmethod
     def of(cls, task: Task) -> "Repeats":
-        X = task.data.points.X[task.data.kept]
-        if isinstance(X, np.ndarray):
-            keys = [row.tobytes() for row in X + 0.0]  # adding 0 makes −0 and 0 alike
-        else:
-            parts = (slice(*ends) for ends in pairwise(X.indptr))
-            keys = [X.indices[part].tobytes() + X.data[part].tobytes() for part in parts]
-        seen: dict[tuple[bytes, float], int] = {}
-        rows = zip(keys * task.copies, task.form.sign.tolist(), strict=True)
-        group = np.array([seen.setdefault(row, len(seen)) for row in rows])
-        return cls(np.unique(group, return_index=True)[1], group, task.program.paired)
+        copies = np.tile(first_copies(task.data.points.X[task.data.kept]), task.copies)
+        keys = 2 * copies + (task.form.sign > 0)
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(first, group, task.program.paired)
 
     def merge(self, form: Form) -> Form:
         if len(self.first) == form.n:
