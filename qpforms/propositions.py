@@ -97,16 +97,12 @@ def check_propositions(
     exact: bool = False,
 ) -> Report:
     """Test Proposition 1 at ν, and Propositions 2 and 3 at C."""
-    bench, values = (
-        _Bench.of(X, weights, kernel, solver, exact),
-        (inputs.read_nu(nu), inputs.read_cost(C)),
-    )
+    share, cost = inputs.read_nu(nu), inputs.read_cost(C)
+    bench = _Bench.of(X, weights, kernel, solver, exact)
     if exact:
         return bench.prover().propositions(nu, C)
-    nu, C = values
-    return Report(
-        (_proposition_1(bench, nu, None), _proposition_2(bench, C), _proposition_3(bench, C, C / 2))
-    )
+    first = _proposition_1(bench, share, None)
+    return Report((first, _proposition_2(bench, cost), _proposition_3(bench, cost, cost / 2)))
 
 
 def check_separable(

@@ -1,6 +1,6 @@
 """The result of testing a proposition, and the rule that decides it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -86,9 +86,6 @@ class Report(Sequence[Check]):
 
     def __getitem__(self, index: Any) -> Any:
         return self.checks[index]
-
-    def __iter__(self) -> Iterator[Check]:
-        return iter(self.checks)
 
     def __len__(self) -> int:
         return len(self.checks)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from campaign.truth import exact
-from conftest import HARD_INPUTS, LABELLED, blobs, build, may_fall_short, public_set
+from conftest import HARD_INPUTS, LABELLED, blobs, build, public_set
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import scale
@@ -156,7 +156,6 @@ def test_pairing_is_in_feature_space():
     assert not qp.solve(qp.paired(X, 1.0, kernel=qp.Polynomial(2, 1.0, 0.0))).degenerate
 
 
-@may_fall_short
 def test_centred_gram_matrix_is_degenerate():
     X, _ = blobs(8)
     centring = np.eye(len(X)) - 1 / len(X)
@@ -264,3 +263,32 @@ def test_a_large_gram_matrix_is_proven_inseparable():
     weights = qp.solve(qp.hard_margin(X @ X.T, y, kernel=qp.Precomputed())).infeasibility
     assert weights.min() >= 0 and weights.sum() == pytest.approx(1)
     assert_allclose((weights * y) @ np.column_stack([X, np.ones(len(X))]), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in qp.PROGRAMS if name != "one_class_nu"])
+@pytest.mark.parametrize("kernel", [qp.Precomputed(), np.inner])
+def test_an_exact_low_rank_gram_matrix_keeps_the_digits_of_its_points(name, kernel):
+    X, y = blobs(13, separable=True)
+    X, new = np.round(8 * X) + 1e6, np.round(8 * blobs(14, n=5)[0]) + 1e6
+    given = (lambda A: A @ X.T) if kernel == qp.Precomputed() else (lambda A: A)
+    linear = qp.solve(build(name, X, y, C=1e8))
+    solution = pickle.loads(pickle.dumps(qp.solve(build(name, given(X), y, C=1e8, kernel=kernel))))
+    assert solution.objective == pytest.approx(linear.objective, rel=1e-8)
+    assert_allclose(
+        solution.decision_function(given(new)), linear.decision_function(new), atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("n", [5, 20, 100, 400])
+def test_a_rounded_gram_matrix_with_w_zero_is_certified(n):
+    X = blobs(15, n=n)[0]
+    X -= X.mean(axis=0)
+    solution = qp.solve(qp.one_class_nu(X @ X.T, 0.5, kernel=qp.Precomputed()))
+    assert solution.degenerate and abs(solution.objective) < 1e-15
+
+
+def test_smo_stops_where_rounding_decides():
+    X, y = blobs(16, n=350)
+    X = np.round(8 * X) + 1e6
+    with pytest.warns(qp.AccuracyWarning, match="inaccurate"):
+        qp.solve(qp.soft_margin(X @ X.T, y, 1e8, kernel=qp.Precomputed()))

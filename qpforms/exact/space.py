@@ -58,13 +58,13 @@ class Space:
         support = np.flatnonzero(coef)
         if not len(support):
             return numbers.zeros(self.n)
-        whole, denominator = numbers.matrix(coef[support, None]).numer_denom()
         if self.linear:
-            products = self._X * (whole.transpose() * integer_matrix(self.X[support])).transpose()
+            whole, denominator = numbers.matrix(coef[None, :]).numer_denom()
+            products = self._X * (whole * self._X).transpose()
         else:
-            products = (
-                integer_matrix(np.column_stack([self._column(i) for i in support.tolist()])) * whole
-            )
+            whole, denominator = numbers.matrix(coef[support, None]).numer_denom()
+            columns = np.column_stack([self._column(i) for i in support.tolist()])
+            products = integer_matrix(columns) * whole
         return numbers.vector(products.entries()) * (self.unit / denominator)
 
     def coordinates(self, coef: Rationals) -> Rationals:
@@ -79,7 +79,8 @@ class Space:
         return self._columns[i]
 
     def _kernel(self, products: Any) -> Rationals:
-        return (numbers.entries(products) * self.gain + self.shift) ** self.degree
+        values = numbers.entries(products)
+        return values if self.linear else (values * self.gain + self.shift) ** self.degree
 
 
 def _over_one_denominator(X: Any) -> tuple[Any, Any]:

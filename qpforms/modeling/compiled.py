@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from qpforms.core.arrays import Array
+from qpforms.core.arrays import Array, dense
 from qpforms.errors import InputError
 from qpforms.modeling.canonical import CanonicalQP
 
@@ -49,7 +49,7 @@ class Compiled:
         x = np.full(len(self.qp.c), np.nan)
         columns, renamed = self._layout.var_id_to_col, self._chain.compose_var_id_map()
         for variable in self.problem.variables():
-            if variable.value is None or not np.isfinite(value := dense(variable.value)).all():
+            if variable.value is None or not np.isfinite(value := copied(variable.value)).all():
                 return None
             start = columns.get(renamed.get(variable.id, [variable.id])[0])
             if start is not None:
@@ -70,9 +70,9 @@ class Compiled:
         return np.concatenate([np.empty(0), *blocks])[self._binding]
 
 
-def dense(value: Any) -> Array:
+def copied(value: Any) -> Array:
     """A copy of a variable's or a constraint's value, as an array."""
-    return np.array(value.toarray() if hasattr(value, "toarray") else value, dtype=float)
+    return np.array(dense(value), dtype=float)
 
 
 def _stored_entries(variable: cp.Variable, value: Array) -> Array:

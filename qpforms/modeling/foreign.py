@@ -12,7 +12,7 @@ from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
 from qpforms.modeling import attempts, backends, rays
 from qpforms.modeling.attempts import Answer
-from qpforms.modeling.compiled import Compiled, dense
+from qpforms.modeling.compiled import Compiled, copied
 from qpforms.modeling.problem import CVXPY_STATUS
 from qpforms.solution import Solution, Status
 from qpforms.solvers.clock import Clock
@@ -106,7 +106,7 @@ def _by_name(items: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for position, (name, value) in enumerate(items):
         if value is not None:
-            copy = dense(value)
+            copy = copied(value)
             values[f"{name}_{position}" if name in values else name] = (
                 copy if copy.ndim else float(copy)
             )

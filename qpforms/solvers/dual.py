@@ -29,10 +29,8 @@ def solve(
     if record and form.n > MAX_RECORDED_ROWS:
         raise InputError(f"record takes at most {MAX_RECORDED_ROWS:,} rows, not {form.n:,}.")
     # With few columns an overlap is quick to find. With many, only a failed solve is worth it.
-    is_hard, is_narrow = (
-        form.q and not form.has_slack,
-        form.rows.explicit and not wide.applies(form),
-    )
+    is_hard = form.q and not form.has_slack
+    is_narrow = form.rows.explicit and not wide.applies(form)
     if is_hard:
         weights = farkas.overlap(form, clock) if is_narrow else farkas.contradiction(form)
         if weights is not None:
@@ -46,8 +44,7 @@ def solve(
     found = state.estimate()
     found.x[-1] -= centre @ found.x[:-1]
     point = Point.of(found.x, found.gamma)
-    proof = prove(form, point.x, Dual.of(form, point.gamma))
-    has_failed = is_hard and not is_narrow and proof.worst > 1e-3
+    has_failed = is_hard and not is_narrow and form.shortfalls(found.x).max() > 1e-3
     if has_failed and (weights := farkas.overlap(form, clock)) is not None:
         return Overlap(weights), None
 
@@ -56,6 +53,7 @@ def solve(
     if is_narrow or (form.rows.explicit and free * columns <= MAX_BASIS_ENTRIES):
         # Inner products square the conditioning, so explicit rows finish the job.
         return active_set.solve(form, point, clock)[0], steps
+    proof = prove(form, point.x, Dual.of(form, point.gamma))
     return _refined(proof, state, tol or SHARP, clock), steps
 
 

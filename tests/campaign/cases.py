@@ -11,7 +11,7 @@ import qpforms as qp
 
 # Each table gives the relative frequency of its choices.
 KERNELS = {"linear": 78, "rbf": 9, "polynomial": 7, "gram": 3, "callable": 2, "rbf gram": 1}
-SHAPES = {"small": 945, "tall": 35, "wide": 12, "sparse wide": 6, "few supports": 2}
+SHAPES = {"small": 971, "tall": 20, "wide": 5, "sparse wide": 3, "few supports": 1}
 ENTRIES = dict.fromkeys(["normal", "whole", "tenths", "binary", "repeated", "low rank"], 1)
 SHIFTS = {"none": 2, "small": 4, "large": 2, "timestamps": 2}
 UNITS = {"none": 2, "common": 1, "mixed": 1}

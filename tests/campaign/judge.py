@@ -125,7 +125,7 @@ def _judge_point(program, truth, solution, found):
     if not np.isfinite(solution.w_error):
         return
     # Irrational features are kept to 70 digits, and squared distances are differences of squares.
-    blur = 0 if program.space.case.function is None else exact(1e-60)[()] * (w.square + 1)
+    blur = 0 if program.space.case.kernel == "linear" else exact(1e-60)[()] * (w.square + 1)
     bound = exact(solution.w_error)[()] ** 2 + blur
     if truth:
         square = w.squared_distance(truth.w)

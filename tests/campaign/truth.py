@@ -17,16 +17,22 @@ from flint import arb, ctx, fmpq, fmpq_mat
 import qpforms as qp
 
 BITS = 240  # to which irrational numbers are kept
+MAX_RANK = 300  # that exact mode takes
 MAX_FACTORED = 25  # distinct rows under an RBF kernel. More have no optimum, only a duality gap.
 
 
 def exact(values):
-    flat = [fmpq(*value.as_integer_ratio()) for value in np.ravel(values).tolist()]
-    return np.array(flat, dtype=object).reshape(np.shape(values))
+    return _objects(fmpq(*v.as_integer_ratio()) for v in np.ravel(values).tolist()).reshape(
+        np.shape(values)
+    )
+
+
+def _objects(values):
+    return np.fromiter(values, dtype=object)
 
 
 def _times(matrix, vector):
-    return np.array((matrix * fmpq_mat(len(vector), 1, vector.tolist())).entries(), dtype=object)
+    return _objects((matrix * fmpq_mat(len(vector), 1, vector.tolist())).entries())
 
 
 def _rational(ball):
@@ -55,7 +61,9 @@ class Space:
     def __init__(self, case):
         self.case, self.n = case, len(case.X)
         self.features = self.gram = self.wide_gram = None
-        if case.kernel == "rbf gram":
+        if case.kernel == "rbf gram" and self.n <= 200:
+            self.gram = fmpq_mat(exact(case.stored()).tolist())
+        elif case.kernel == "rbf gram":
             self.wide_gram = case.stored().astype(np.longdouble)
         elif case.kernel == "rbf" and len(np.unique(case.X, axis=0)) > MAX_FACTORED:
             X = case.X.astype(np.longdouble)
@@ -75,6 +83,8 @@ class Space:
             scores = exact(scores.astype(float)) + exact(
                 (scores - scores.astype(float)).astype(float)
             )
+        elif self.gram is not None:
+            scores = _times(self.gram, coef)
         elif self.case.kernel == "polynomial":
             used = np.flatnonzero(coef)
             scores = _times(self._polynomial_columns(used), coef[used])
@@ -87,18 +97,34 @@ class Space:
         classifier = solution.classifier
         w = exact(classifier.w)
         if not hasattr(classifier, "table"):
-            features = self.features if self.case.kernel == "linear" else self._monomials
-            return Vector(_times(features, w), w @ w)
-        points = classifier.table.points
-        points = points.toarray() if scipy.sparse.issparse(points) else points
-        keys = np.arange(self.n)[:, None] if self.case.kernel.endswith("gram") else self.case.X
-        place, coef = (
-            {tuple(key): i for i, key in enumerate(keys.tolist())},
-            exact(np.zeros(self.n)),
-        )
-        for point, value in zip(points.tolist(), w, strict=True):
-            coef[place[tuple(point)]] += value
+            return Vector(_times(self._features_of(classifier), w), w @ w)
+        coef = exact(np.zeros(self.n))
+        np.add.at(coef, self._rows_of(classifier.table), w)
         return self.vector(coef)
+
+    def _rows_of(self, table):
+        points = table.points.toarray() if scipy.sparse.issparse(table.points) else table.points
+        keys = np.arange(self.n)[:, None] if self.case.kernel.endswith("gram") else self.case.X
+        place = {tuple(key): i for i, key in enumerate(keys.tolist())}
+        return np.array([place[tuple(point)] for point in points.tolist()], dtype=int)
+
+    def _features_of(self, classifier):
+        if self.case.kernel == "linear":
+            return self.features
+        if self.case.kernel == "polynomial":
+            return self._monomials
+        # A given kernel's features are the Gram–Schmidt basis of some of its points.
+        basis, columns = [], []
+        for row in self._rows_of(classifier.phi.pivots):
+            coef = exact(np.eye(1, self.n, row)[0])
+            for earlier in basis:
+                coef = coef - earlier.coef * (earlier.scores[row] / earlier.square)
+            basis.append(self.vector(coef))
+            with ctx.workprec(BITS):
+                columns.append(
+                    (basis[-1].scores * _rational(arb(basis[-1].square).rsqrt())).tolist()
+                )
+        return fmpq_mat(columns).transpose()
 
     def for_exact_mode(self):
         """X and a kernel that `exact=True` takes, with these inner products."""
@@ -182,7 +208,8 @@ class Program:
         alpha = np.maximum(exact(alpha)[self.kept], 0)
         alpha = alpha if self.u is None else np.minimum(alpha, self.u)
         excess = self.a @ alpha - (1 - self.q)
-        for i in np.argsort(-(alpha if self.u is None else np.minimum(alpha, self.u - alpha))):
+        freedom = alpha if self.u is None or not excess else np.minimum(alpha, self.u - alpha)
+        for i in np.argsort(-freedom) if excess else ():
             if not excess:
                 break
             moved = max(alpha[i] - self.a[i] * excess, 0)
@@ -211,7 +238,7 @@ class Program:
     def propose(self, seconds):
         """The answer of exact mode, or None if it has none in time or within its limits."""
         case = self.space.case
-        if self.space.wide_gram is not None:
+        if self.space.features is None or min(case.X.shape) > MAX_RANK:
             return None
         X, kernel = self.space.for_exact_mode()
         arguments = [case.y] * self.name.endswith("margin") + [self.value] * (

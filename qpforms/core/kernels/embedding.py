@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from qpforms.core import inputs
 from qpforms.core.arrays import Array, dense, length
+from qpforms.core.kernels.factor import Factor
 from qpforms.core.kernels.features import FeatureRows
 from qpforms.core.kernels.functions import RBF, Polynomial, Precomputed
 from qpforms.core.kernels.matrix import Budget, KernelMatrix
@@ -38,11 +39,11 @@ def embed(points: MatrixRows, kernel: Any, budget: Budget) -> Rows:
     alike = 300 * length(extent.span) < (extent.radius**2 + kernel.coef0 / kernel.gamma) ** 0.5
     worthwhile = phi.count <= (50_000 if norms.max() > 300 or alike else 200)
     if worthwhile and points.n * phi.count <= MAX_MONOMIAL_ENTRIES:
-        return FeatureRows(phi(X), phi, phi.sources(X), np.ones(points.n))
+        return FeatureRows.of(phi, X)
     return KernelRows.of(KernelMatrix(table, norms, budget, None), X)
 
 
-def _given(points: MatrixRows, kernel: Any) -> KernelRows:
+def _given(points: MatrixRows, kernel: Any) -> Rows:
     is_gram = isinstance(kernel, Precomputed)
     if is_gram and points.n != points.d:
         raise InputError(f"X must be a square Gram matrix, but its shape is {points.X.shape}.")
@@ -61,7 +62,10 @@ def _given(points: MatrixRows, kernel: Any) -> KernelRows:
     else:
         table = CallableTable(kernel, points.X)
         gram = _checked(table.values(points.X), "The kernel's Gram matrix")
-    return KernelRows.of(KernelMatrix.of_gram(gram, table), gram)
+    matrix = KernelMatrix.of_gram(gram, table)
+    if (phi := Factor.of(gram, matrix.table)) is not None:
+        return FeatureRows.of(phi, gram if is_gram else points.X)
+    return KernelRows.of(matrix, gram)
 
 
 def _checked(K: Array, name: str) -> Array:

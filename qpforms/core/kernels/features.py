@@ -8,8 +8,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from qpforms.core import precise
 from qpforms.core.arrays import EPS, Array, Index, Matrix, dense
 from qpforms.core.rows import Extent, MatrixRows
+
+# Up to this many entries, features are kept to 30 digits.
+MAX_PRECISE_ENTRIES = 1_000_000
 
 
 class FeatureMap(Protocol):
@@ -20,8 +24,10 @@ class FeatureMap(Protocol):
 
     def __call__(self, X: Matrix) -> Array: ...
 
-    def rounded_off(self, sources: Array) -> Array:
-        """What the floats φ lack of the true features."""
+    def sources(self, X: Matrix) -> Array: ...
+
+    def precise(self, sources: Array) -> tuple[Array, float]:
+        """The features as a pair, and their error relative to each one's largest value."""
         ...
 
     def whole(self, sources: Array) -> Any:
@@ -30,28 +36,54 @@ class FeatureMap(Protocol):
 
 
 class FeatureRows(MatrixRows):
-    """The rows flip_i·φ(x_i). They are rounded, which the certificate allows for."""
+    """The rows flip_i·φ(x_i): X, plus `low` if that is kept, to within `entry_error`."""
 
     def __init__(
-        self, X: Array, phi: FeatureMap, sources: Array, flip: Array, extent: Extent | None = None
+        self,
+        X: Array,
+        low: Array | None,
+        entry_error: float,
+        phi: FeatureMap,
+        sources: Array,
+        flip: Array,
+        extent: Extent | None = None,
     ) -> None:
         super().__init__(X, extent)
-        self.phi: Any = phi
-        self.sources, self.flip, self.entry_error = sources, flip, phi.rounding
+        self.low, self.entry_error = low, entry_error
+        self.phi, self.sources, self.flip = phi, sources, flip
+
+    @classmethod
+    def of(cls, phi: FeatureMap, X: Matrix) -> "FeatureRows":
+        sources, flip = phi.sources(X), np.ones(X.shape[0])
+        if len(flip) * phi.count > MAX_PRECISE_ENTRIES:
+            return cls(phi(X), None, phi.rounding, phi, sources, flip)
+        (high, low), error = phi.precise(sources)
+        return cls(high, low, error + (phi.count + 4) * EPS**2, phi, sources, flip)
 
     def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
-        error, w, scale = super().shortfalls(x, q, sign, a, r), x[0, :-1], q or abs(x[0, -1])
-        if error.max() > 1e-12 * scale:  # the scores cancel, and feel the entries' rounding
-            felt = np.flatnonzero((np.abs(r) < 1e3 * error) | ((r > 0) & (error > 1e-9 * scale)))
-            r[felt] -= (sign * self.flip)[felt] * (self.phi.rounded_off(self.sources[felt]) @ w)
-            error[felt] *= 1e-10
-            error[felt] += 2 * EPS**2 * (self.score_size(w) + abs(x[0, -1]) + q)
-        return error
+        error, w = super().shortfalls(x, q, sign, a, r), x[0, :-1]
+        if self.low is None:
+            return error
+        r -= sign * (self.low @ w)
+        return error + self.entry_error * float(self.extent.magnitude @ np.abs(w))
+
+    def precise_combine(self, coef: Array, index: Index) -> Array:
+        total = super().precise_combine(coef, index)
+        if self.low is None:
+            return total
+        return precise.add(total, precise.weighted_sum(self.low, coef, index))
 
     def take(self, index: Index, resurvey: bool = False) -> "FeatureRows":
-        X, extent = dense(self.X[index]), None if resurvey else self.extent
-        return FeatureRows(X, self.phi, self.sources[index], self.flip[index], extent)
+        return self._signed(index, 1.0, None if resurvey else self.extent)
 
     def mirrored(self) -> "FeatureRows":
-        sources, flip = np.vstack([self.sources] * 2), np.append(self.flip, -self.flip)
-        return FeatureRows(dense(super().mirrored().X), self.phi, sources, flip)
+        return self._signed(np.tile(np.arange(self.n), 2), np.repeat([1.0, -1.0], self.n), None)
+
+    def _signed(self, index: Index, signs: Any, extent: Extent | None) -> "FeatureRows":
+        column = np.reshape(signs, (-1, 1))
+        X, low = (
+            dense(self.X[index]) * column,
+            None if self.low is None else self.low[index] * column,
+        )
+        sources, flip = self.sources[index], self.flip[index] * signs
+        return FeatureRows(X, low, self.entry_error, self.phi, sources, flip, extent)

@@ -11,7 +11,6 @@ import numpy as np
 from qpforms.core import integers, precise
 from qpforms.core.arrays import EPS, Array, Index, Matrix, dense
 from qpforms.core.kernels import pairs
-from qpforms.core.kernels.features import FeatureRows
 from qpforms.core.kernels.functions import Polynomial
 
 
@@ -39,11 +38,10 @@ class Monomials:
             result *= sources.take(factor, axis=1)
         return result
 
-    def rounded_off(self, sources: Array) -> Array:
+    def precise(self, sources: Array) -> tuple[Array, float]:
         entries = np.stack([sources, np.zeros_like(sources)])
         factors = (entries.take(factor, axis=2) for factor in self._factors.T)
-        high, low = pairs.times(reduce(pairs.times, factors), self._scales[:, None])
-        return (high - self._products(sources) * self._scales[0]) + low
+        return pairs.times(reduce(pairs.times, factors), self._scales[:, None]), pairs.PRODUCT_ERROR
 
     @cached_property
     def _factors(self) -> Index:
@@ -67,6 +65,3 @@ class Monomials:
         root = precise.as_pair(np.sqrt(square[0]))
         root[1] = precise.add(square, -pairs.times(root, root))[0] / (2 * root[0] + 1e-300)
         return root
-
-
-MonomialRows = FeatureRows

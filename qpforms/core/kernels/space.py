@@ -97,5 +97,7 @@ class KernelRows(Rows):
                 norm, error = last.norm
                 return abs(factor) * norm, abs(factor) * error + 2 * rest
         product = self.matrix.precise_times(w)
+        if product.norm[1] > product.norm[0] and not self.matrix.table.is_positive:  # as at w = 0
+            product = self.matrix.sharpened(product, np.flatnonzero(w))
         self.matrix.last = last or self.matrix.last
         return product.norm
