@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import osqp
 import pytest
 from conftest import blobs, build
 from numpy.testing import assert_allclose
 
 import qpforms as qp
 from qpforms.cli import main
-from qpforms.modeling import backends
 from qpforms.solvers.clock import Clock
 
 CLEAN = "x,y,kind\n0,1,no\n1,1,no\n\n3,1,yes\n4,1,yes\n"
@@ -142,7 +142,8 @@ def test_a_missing_extra_is_named(capsys, monkeypatch):
 
 
 def test_a_solvers_chatter_stays_out_of_the_json(capfd, monkeypatch):
-    monkeypatch.setitem(backends.TIGHT, "osqp", {**backends.TIGHT["osqp"], "verbose": True})
+    setup = osqp.OSQP.setup
+    monkeypatch.setattr(osqp.OSQP, "setup", lambda *a, **k: setup(*a, **k | {"verbose": True}))
     assert main(["solve", "3", "clean.csv", "--solver", "osqp", "--json"]) == 0
     printed = capfd.readouterr()
     assert json.loads(printed.out)["status"] == "optimal" and "OSQP v" in printed.err

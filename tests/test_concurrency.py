@@ -6,12 +6,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cvxpy as cp
 import dask
+import numpy as np
 import pytest
 import threadpoolctl
 from conftest import blobs
@@ -19,6 +21,7 @@ from numpy.testing import assert_allclose
 from routes import RBF, ROUTES, answer
 
 import qpforms as qp
+from qpforms.core import threads
 from qpforms.estimators import SoftMarginSVM
 
 JOBS = [(name, seed) for name in ROUTES for seed in range(2)]
@@ -72,6 +75,45 @@ def test_threads_may_share_a_problem_a_path_and_a_model(kernel):
 def test_other_processes(method, alone):
     with dask.config.set(scheduler="sync"):  # Dask's own thread pool does not survive a fork
         assert_allclose(in_process(method, answer, JOBS[::2]), alone[::2], rtol=1e-8)
+
+
+@with_fork
+def test_a_fork_while_another_thread_is_solving():
+    expected = answer("many columns")
+    inside, finish = threading.Event(), threading.Event()
+
+    def factorise():
+        with threads.alone(np.inf):
+            inside.set()
+            finish.wait(1)
+
+    other = threading.Thread(target=factorise)
+    other.start()
+    inside.wait()
+    try:
+        (found,) = in_process("fork", answer, [("many columns",)])
+    finally:
+        finish.set()
+        other.join()
+    assert found == pytest.approx(expected)
+
+
+EDIT_ELSEWHERE = """
+import pickle, sys, cvxpy as cp, qpforms as qp
+problem = pickle.load(sys.stdin.buffer)
+added = [cp.Variable() for _ in range(20)]
+objective = problem.objective + cp.Minimize(sum(cp.square(v) for v in added))
+print(qp.solve(cp.Problem(objective, problem.constraints + [v >= 1 for v in added])).objective)
+"""
+
+
+def test_a_problem_from_another_process_can_be_edited():
+    """cvxpy numbers its variables from 1 in each process."""
+    build = "import pickle, sys, qpforms as qp; X, y = [0, 1, 3, 4], [0, 0, 1, 1];"
+    build += "pickle.dump(qp.soft_margin(X, y, 1), sys.stdout.buffer)"
+    sent = subprocess.check_output([sys.executable, "-c", build])
+    found = subprocess.check_output([sys.executable, "-c", EDIT_ELSEWHERE], input=sent)
+    assert float(found) == pytest.approx(20.5)
 
 
 def test_a_solved_problem_pickles_with_its_parameter():

@@ -25,11 +25,16 @@ def unaffordable(A, B):
 
 REFUSALS = {
     "kernel Problem": (lambda: qp.paired(rows(10_001), 1, kernel=qp.RBF()).objective, "10,000"),
+    "named solver's check": (
+        lambda: qp.check_propositions(rows(10_001), kernel=qp.RBF(), solver="clarabel"),
+        "10,000",
+    ),
     "callable estimator": (lambda: OneClassSVM(kernel=unaffordable).fit(rows(20_001)), "20,000"),
     "sparse Gram matrix": (
         lambda: OneClassSVM(kernel="precomputed").fit(diagonal(10**6, 10**6)),
         "20,000",
     ),
+    "columns": (lambda: qp.paired(diagonal(2, 10**12), 1), "columns"),
     "record": (
         lambda: qp.solve(qp.one_class_c(rows(2001), 1), "smo", solver_options={"record": True}),
         "2,000",

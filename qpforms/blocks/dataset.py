@@ -16,7 +16,7 @@ from qpforms.core.data import Data, refuse_tiny, require_both_classes
 from qpforms.core.form import Form
 from qpforms.core.rows import Extent, MatrixRows, Rows
 from qpforms.errors import InputError
-from qpforms.solvers import native, smoothing
+from qpforms.solvers import smoothing
 from qpforms.sources.base import Piece, Reply, Source
 
 WORKING_ENTRIES, WORKING_ROWS = 2**21, 30_000
@@ -25,7 +25,7 @@ LISTED_LABELS = 8
 
 def working_rows(d: int) -> int:
     """About how many rows the driver gathers at a time."""
-    return max(min(WORKING_ENTRIES // d, WORKING_ROWS), 3 * native.working_width(d))
+    return max(min(WORKING_ENTRIES // d, WORKING_ROWS), 450 + 12 * d)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,13 @@ import numpy as np
 import scipy.sparse
 
 from qpforms.core.arrays import Array, Matrix
+from qpforms.core.inputs import MAX_COLUMNS
 from qpforms.errors import InputError
 from qpforms.files import numerals
 from qpforms.files.labels import Labels, read_labels
 from qpforms.files.table import Column, Table, fold
 
 LABEL_NAMES = ("label", "class", "target")
-# A sparse file can name any column, and w has an entry for each.
-MAX_COLUMNS = 20_000_000
 
 
 @dataclass(frozen=True)
