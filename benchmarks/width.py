@@ -6,6 +6,7 @@
 Times are the least CPU time of a few runs, so set OMP_NUM_THREADS=1.
 """
 
+import gc
 import io
 import resource
 import subprocess
@@ -190,6 +191,16 @@ def clarabel(case):
     """one cvxpy solve with Clarabel's defaults"""
     plain = least(lambda: rewritten(case.problem).solve("CLARABEL"))
     return least(lambda: qp.solve(case.problem, "clarabel")), plain
+
+
+def inspect(case):
+    """two bare engine solves"""
+
+    def call():
+        qp.solve(problem := case.build())
+        qp.inspect(problem)
+
+    return least(call), 2 * least(case.bare_solve)
 
 
 def inspect_edited(case):
@@ -431,7 +442,7 @@ def lines():
     yield from each("solve with osqp", backend("osqp"), sizes=(20, 50))
     yield from each("solve an edited Problem", backend("auto", edited), sizes=SOME)
     yield from each("solve a dual", backend("auto", qp.dual), sizes=SOME)
-    yield from each("inspect", against_solve(lambda case: qp.inspect(case.problem)), *both)
+    yield from each("build, solve and inspect", inspect, *both)
     yield from each("inspect an edited Problem", inspect_edited, sizes=SOME)
     by_w = against_solve(lambda case: qp.certify(case.problem, w=case.solution.w))
     by_alpha = against_solve(lambda case: qp.certify(case.problem, alpha=case.solution.alpha))
@@ -501,6 +512,7 @@ def lines():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # some candidates are inaccurate, as SVC's are
     pyplot.switch_backend("agg")
+    gc.freeze()  # so that collections need not walk the imported modules
     results = []
     for line in lines():
         if any(word in line.name for word in sys.argv[1:] or [""]):
