@@ -69,15 +69,11 @@ class Path:
 
     def solutions(self, values: Any = None) -> list[Solution]:
         """The Solutions at several values, by default those of `grid`."""
-        data = self.data.fresh()
-        return [self._solution(data, value) for value in self._read(values)]
+        return list(self._sweep(values, Budget()))
 
     def sweep(self, values: Any = None) -> Iterator[Solution]:
         """As `solutions`, one at a time. With a kernel it is quicker, as `w_error` is looser."""
-        data = self.data.fresh()
-        if isinstance(data.all_rows, KernelRows):
-            data.all_rows.matrix.budget = Budget(accuracy=settling.TOL / 5)
-        return (self._solution(data, value) for value in self._read(values))
+        return self._sweep(values, Budget(accuracy=settling.TOL / 5))
 
     def grid(self, size: int = 100) -> Array:
         """About `size` values that show the path: half are evenly spread, and half breakpoints."""
@@ -135,6 +131,12 @@ class Path:
 
     def _read(self, values: Any) -> Array:
         return self.grid() if values is None else inputs.read_numbers(values, "values").ravel()
+
+    def _sweep(self, values: Any, budget: Budget) -> Iterator[Solution]:
+        data = self.data.fresh()
+        if isinstance(rows := data.all_rows, KernelRows):  # every value needs the same kernel rows
+            rows.matrix.budget, rows.matrix._room = budget, rows.matrix.capacity
+        return (self._solution(data, value) for value in self._read(values))
 
     def _solution(self, data: Data, value: Any) -> Solution:
         name = self.program.parameter

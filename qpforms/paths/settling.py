@@ -71,8 +71,7 @@ def _is_sharp(proof: Proof) -> bool:
 
 def _verified(form: Form, point: Point, free: Index, clock: Clock) -> Proof:
     gamma, t, rows = point.gamma[0], point.x[0, -1], form.rows
-    rows.scores(moment := rows.combine(form.sign * gamma))  # the proof only rescales this product
-    w = form.kappa * moment
+    w = rows.combine(form.sign * gamma * form.kappa)
     proof = prove(form, precise.as_pair(np.append(w, t)), Dual.of(form, point.gamma))
     rounding = EPS * (form.q + abs(t) + rows.extent.radius * rows.unsigned_norm(w))
     noise = 64 * (float(np.max(proof.r_error)) + rounding)
@@ -106,10 +105,8 @@ def _by_gram(form: Form, gamma: Array, elbow: Index) -> Point:
     x = np.zeros(form.rows.d + 1)
     for _ in range(2):
         moment = form.precise_moment(precise.as_pair(gamma))[0]
-        # Unlike w, Zᵀγ changes on few rows along the path, and only those cost kernel values.
-        x[:-1], scores = form.kappa * moment[:-1], form.kappa * form.rows.scores(moment[:-1])
-        r = (form.q - form.sign * scores - form.a * x[-1])[elbow]
-        right = np.append(r, -unit * form.kappa * moment[-1])
+        x[:-1] = form.kappa * moment[:-1]
+        right = np.append(form.shortfalls(x)[elbow], -unit * form.kappa * moment[-1])
         step = lapack.dgetrs(factors, order, right)[0]
         if not np.isfinite(step).all():
             break
