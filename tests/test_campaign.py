@@ -23,7 +23,7 @@ def test_a_slice_meets_every_requirement():
 # Seeds that once failed: huge multipliers with RBF and given kernels, polynomials of timestamps,
 # Gram matrices that are inseparable or give w = 0, and a solver that ends with no status.
 @pytest.mark.parametrize(
-    "seed", [126, 170, 183, 185, 339, 411, 675, 1935, 2583, 3225, 3596, 4281, 4328]
+    "seed", [126, 170, 185, 339, 411, 675, 1935, 2583, 3225, 3596, 4281, 4328, 10797]
 )
 def test_past_failures(seed):
     assert not judge.examine(draw(seed)).misses

@@ -83,9 +83,11 @@ def _search(form: Form, x: Array, miss: Array) -> Array:
     import flint  # slow to import, and seldom needed
 
     rows, ulps = form.rows, np.spacing(np.abs(x))
-    effects = (
-        ulps[:-1] * rows.extent.magnitude * (rows.combine(np.sqrt(np.arange(form.n) + 2)) != 0)
-    )
+    magnitude = rows.extent.magnitude * (rows.combine(np.sqrt(np.arange(form.n) + 2)) != 0)
+    # Small entries have steps too fine to matter, so theirs are widened.
+    fine = np.minimum(1e-12 / (magnitude + 1e-200), ulps[:-1].max())
+    ulps[:-1] = np.maximum(ulps[:-1], 2.0 ** np.floor(np.log2(fine)))
+    effects = ulps[:-1] * magnitude
     moving = np.argsort(-effects)[: min(SEARCHED, np.count_nonzero(effects > EPS))]
     moving = np.append(moving, rows.d) if form.has_offset else moving
     probe, m = replace(form, rows=rows.fresh()), len(moving)

@@ -54,8 +54,8 @@ class RationalForm:
 
     def combine(self, alpha: Rationals) -> Rationals:
         """Zᵀα, as coefficients of the points."""
-        coef = numbers.zeros(self.space.n)
-        np.add.at(coef, self.source, self.sign * alpha)
+        coef, used = numbers.zeros(self.space.n), np.flatnonzero(alpha)
+        np.add.at(coef, self.source[used], self.sign[used] * alpha[used])
         return coef
 
     def margins(self, w: Rationals) -> Rationals:

@@ -39,6 +39,8 @@ def solve(
             if not (free := _is_free(form, alpha)[basis]).all():
                 basis, pivots = basis[free], pivots + 1
                 continue
+            if clock.expired:
+                break
 
         r = form.q - form.margins(form.combine(alpha))
         if form.has_offset:

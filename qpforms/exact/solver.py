@@ -48,7 +48,7 @@ def run(task: Task, settings: engine.Settings, space: Space, value: Any) -> Solv
     with settings.clock() as clock:
         form, outcome = RationalForm.of(task, space, value), dispatch.run(task, settings)
         answer, pivots = (None, 0) if clock.expired else _answer(form, outcome.witness, clock)
-        if answer is None:
+        if answer is None or clock.expired:
             return Solved(outcome, None, None)
         if not answer.is_proven():
             raise QPFormsError("The exact answer failed its own verification; please report this.")
