@@ -113,6 +113,13 @@ def test_ties_shifts_and_extreme_settings(seed):
         assert_same(found, expected)
 
 
+def test_a_poor_solve_of_the_working_rows_is_not_the_last():
+    arguments = awkward(196, 20_000)
+    expected = qp.solve(build("one_class_c", **arguments))
+    X = chunked(arguments.pop("X"), 20_000)
+    assert_same(in_blocks("one_class_c", X, **arguments)[0], expected)
+
+
 @pytest.mark.parametrize("nu", [0, 1e-9, 0.001, 0.25, 0.9999, 1])
 @pytest.mark.parametrize("centred", [False, True])
 def test_the_range_of_nu(nu, centred):

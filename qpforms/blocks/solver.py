@@ -112,6 +112,9 @@ def _with_rounding(rows: Operator, inner: Proof, size: float) -> Proof:
 def _doubt(inner: Proof) -> float:
     """The shortfall below which a held row is no worse placed than the working rows are."""
     form = inner.form
+    # A poor solve excuses no row, and more rows may mend it. But (1) may be 0 at its optimum.
+    if form.q and inner.relative_gap(1e-8) > 1e-8:
+        return 0.0
     worst = np.abs(inner.r[certificate.misplaced(form, inner.gamma, inner.r, 0.0)]).max(initial=0.0)
     return min(inner.uncertainty, 64 * worst + 1e-13 * (form.q or form.rows.extent.radius**2))
 
