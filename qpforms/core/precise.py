@@ -86,7 +86,7 @@ def shortfalls(
         _shortfalls(rows, part.start, part.stop, x[0], x[1], q, sign, a, *grids, below, r)
 
     threads.split(fill, len(r), X.size / 2)
-    return EPS**2 * (size + 2 * terms**2 * grids[1]) if size < 1e300 else math.inf
+    return EPS**2 * (size + 2 * terms**2 * grids[1] * (size > 0)) if size < 1e300 else math.inf
 
 
 def _grid(size: float) -> float:

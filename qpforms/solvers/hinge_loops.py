@@ -202,6 +202,16 @@ def move(
 
 
 @jit_reordered
+def zone_centre(a: Array, live: Index, caps: Array, r: Array, h: float) -> tuple[float, float]:
+    """The mean and the standard deviation of a·r within ±h."""
+    mass, first, second = 1e-300, 0.0, 0.0
+    for k in range(0, len(live), 1 + 2 * (len(live) // 20_000)):
+        weight, kink = caps[k] * (abs(r[k]) < h), a[np.uint64(live[k])] * r[k]
+        mass, first, second = mass + weight, first + weight * kink, second + weight * kink * kink
+    return first / mass, math.sqrt(larger(second / mass - (first / mass) ** 2, 0.0))
+
+
+@jit_reordered
 def hinge_slope(r: Array, dr: Array, caps: Array, h: float, length: float) -> float:
     total, scale = 0.0, 0.5 / h
     for i in range(len(r)):

@@ -104,10 +104,11 @@ class _Hinge:
             elif moved > ROUGH:
                 continue
             elif held > 1.3 * width and stalls < 2 and h > floor:
-                # Ties, or w = 0, keep rows in the zone however narrow it is.
-                stalls = stalls + 1 if held > 0.85 * held_before else 0
                 checked &= not self._rest(self.caution * h)
-                self.h, held_before = max(h / min(max(held / width, 2.5), 4), floor), held
+                is_bunched = self._shrink(min(max(held / width, 2.5), 4), floor)
+                # Ties, or w = 0, keep rows in the zone however narrow it is.
+                stalls = stalls + 1 if held > 0.85 * held_before and not is_bunched else 0
+                held_before = held
             # The rows that go on to be solved must make up for the error in the others' γ.
             elif settled == ROUGH or moved < settled * min(1.0, 3 * width / held):
                 if checked or not (checks and self.anchor):
@@ -125,6 +126,19 @@ class _Hinge:
         self.stirred = np.abs(self.r) < HALO * self.h  # γ may be out of date on these
         if len(self.live) < len(self.sample[0]):
             self._note_sleepers(reach)
+
+    def _shrink(self, ratio: float, floor: float) -> bool:
+        """Narrow the zone. Say whether its rows were bunched, as a tiny C has them."""
+        a, h = self.form.a, self.h
+        mean, spread = hinge_loops.zone_centre(a, self.live, self.caps, self.r, h)
+        is_bunched = self.form.has_offset and spread < 0.05 * h
+        self.h = max(max(4 * spread, 1e-4 * h) if is_bunched else h / ratio, floor)
+        if abs(mean) > 0.2 * h:  # move t so that the zone keeps its rows, and their balance
+            shift = mean * (1 - self.h / h)
+            self.stirred |= np.abs(self.r) < 2 * h
+            self.r -= shift * a[self.live]
+            self.x[-1] += shift
+        return is_bunched
 
     def _rest(self, reach: float) -> bool:
         """Put the rows beyond reach to sleep, if that pays."""
