@@ -169,7 +169,7 @@ def move(
         in_zone += (abs(r[k]) < h) * dr[k] * dr[k]
         everywhere += dr[k] * dr[k]
     pushed = hinge_slope(r, dr, caps, h, 0.0)
-    cost = 2 * math.sqrt(everywhere / n)
+    cost = 1.5 * math.sqrt(everywhere / n)
     limit = smaller(4.0, leeway / cost)
 
     low, high, low_slope, high_slope, length = 0.0, np.inf, initial, 0.0, smaller(1.0, limit)

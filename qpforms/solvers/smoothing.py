@@ -64,7 +64,6 @@ class _Hinge:
         # With fewer live rows a step's time is mostly the Hessian's, so sleep would gain little.
         self.few = (8e4 + size**2 * (80 + 2 * size)) / (form.rows.extent.terms + 8)
         self.reach, self.caution = np.inf, 3.0  # of the live rows; and that, in h, for next time
-        self.anchor: tuple[Array, float] | None = None  # x and h when rows first fell asleep
 
         zone = len(sample[0]) // 8
         if start is None and form.q == 0:
@@ -78,7 +77,7 @@ class _Hinge:
 
     def enter(self, sample: Sample) -> None:
         """Go on to more rows."""
-        self.sample, self.anchor = sample, None
+        self.sample = sample
         self._scan(self.caution * self.h if len(sample[0]) > self.few else np.inf)
 
     def point(self) -> Array:
@@ -94,24 +93,26 @@ class _Hinge:
             if not self.clock.tick("locating the margin"):
                 break
             h, (held, moved) = self.h, self._step()
-            if self.anchor and (self.leeway <= 0 or not held or (checked and moved > 3)):
-                # Rows fell asleep too soon, so go back.
-                (self.x, self.h), self.anchor, checked = self.anchor, None, False
-                self.caution, held_before, stalls = 2 * self.caution, np.inf, 0
+            if self.leeway < np.inf and (self.leeway <= 0 or not held or (checked and moved > 3)):
+                # Rows fell asleep too soon.
+                self.h, self.caution, checked = 2.5 * h, 2 * self.caution, False
+                held_before = np.inf
                 self._scan(np.inf)
             elif not held:
                 self.h = max(width_holding(self.r, int(width)), 2 * h)
             elif moved > ROUGH:
                 continue
-            elif held > 1.3 * width and stalls < 2 and h > floor:
+            elif stalls < 2 and h > floor and self._count(held, held_before) > 1.3 * width:
                 checked &= not self._rest(self.caution * h)
-                is_bunched = self._shrink(min(max(held / width, 2.5), 4), floor)
+                is_bunched = self._shrink(held, min(max(held / width, 2.5), 4), floor)
                 # Ties, or w = 0, keep rows in the zone however narrow it is.
                 stalls = stalls + 1 if held > 0.85 * held_before and not is_bunched else 0
                 held_before = held
             # The rows that go on to be solved must make up for the error in the others' γ.
-            elif settled == ROUGH or moved < settled * min(1.0, 3 * width / held):
-                if checked or not (checks and self.anchor):
+            elif settled == ROUGH or moved < settled * (
+                min(1.0, 3 * width / held) if stalls > 1 else 1.0
+            ):
+                if checked or not (checks and self.leeway < np.inf):
                     break
                 self._scan(self.reach)
                 checked = True
@@ -125,13 +126,19 @@ class _Hinge:
         self.leeway, self.halo = np.inf, HALO  # the leeway is how much further live rows may move
         self.stirred = np.abs(self.r) < HALO * self.h  # γ may be out of date on these
         if len(self.live) < len(self.sample[0]):
-            self._note_sleepers(reach)
+            self.reach = self.leeway = reach
 
-    def _shrink(self, ratio: float, floor: float) -> bool:
-        """Narrow the zone. Say whether its rows were bunched, as a tiny C has them."""
+    def _count(self, held: int, held_before: float) -> int:
+        """The rows in the zone. If they are slow to leave, copies of a row count once."""
+        if held < 0.4 * held_before or held > len(self.sample[0]) / 4:
+            return held
+        return len(np.unique(self.r[within(self.r, self.h)]))
+
+    def _shrink(self, held: int, ratio: float, floor: float) -> bool:
+        """Narrow the zone. Say whether many rows were bunched in it, as a tiny C has them."""
         a, h = self.form.a, self.h
         mean, spread = hinge_loops.zone_centre(a, self.live, self.caps, self.r, h)
-        is_bunched = self.form.has_offset and spread < 0.05 * h
+        is_bunched = self.form.has_offset and spread < 0.05 * h and held > len(self.sample[0]) / 4
         self.h = max(max(4 * spread, 1e-4 * h) if is_bunched else h / ratio, floor)
         if abs(mean) > 0.2 * h:  # move t so that the zone keeps its rows, and their balance
             shift = mean * (1 - self.h / h)
@@ -149,12 +156,8 @@ class _Hinge:
             return False
         self.live, self.caps = self.live[near], self.caps[near]
         self.r, self.stirred = self.r[near], self.stirred[near]
-        self._note_sleepers(reach)
-        return True
-
-    def _note_sleepers(self, reach: float) -> None:
         self.reach, self.leeway = reach, min(self.leeway, reach)
-        self.anchor = self.anchor or (self.x.copy(), self.h)
+        return True
 
     def _step(self) -> tuple[int, float]:
         """Return the number of rows in the zone, and how far Newton's step moves them, in h."""
