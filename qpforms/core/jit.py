@@ -8,8 +8,9 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 REORDERED: Any = {"fastmath": {"reassoc", "contract"}}
-# For helpers inside compiled loops.
-INNER: Any = {"error_model": "numpy", "forceinline": True}
+# For helpers inside compiled loops. Counting references to a short row would cost more than its
+# sum, so they count none: they may allocate nothing, and return an array only as `borrowed`.
+INNER: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True}
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -57,6 +58,20 @@ def _plus(_context: Any, a: Any, b: Any) -> Any:
 
 # An addition that may be reordered, and so vectorised, in a loop that is otherwise exact.
 plus: Any = _plus
+
+
+@intrinsic
+def _borrowed(_context: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array), emit
+
+
+# The same array without an owner, so that nothing counts references to it.
+borrowed: Any = _borrowed
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload, register_jitable
 
 from qpforms.core.arrays import Array, Index, Matrix, frozen
-from qpforms.core.jit import INNER, REORDERED, prefetch
+from qpforms.core.jit import INNER, REORDERED, borrowed, prefetch
 
 Stored = Any  # a dense array, or a sparse one's entries, columns and starts
 AHEAD = 8  # how many rows early to `fetch`
@@ -38,12 +38,13 @@ def combine(X: Stored, index: Index, coef: Array, v: Array) -> None:
 @overload(row, jit_options=INNER)
 def _row(X: Stored, i: int) -> Any:
     def dense(X: Stored, i: int) -> tuple[Array, Any]:
-        return X[np.uint64(i if i < len(X) else i - len(X))], None
+        return borrowed(X[np.uint64(i if i < len(X) else i - len(X))]), None
 
     def sparse(X: Stored, i: int) -> tuple[Array, Any]:
         data, columns, starts = X
         k = i if i < len(starts) - 1 else i - len(starts) + 1
-        return data[starts[k] : starts[k + 1]], columns[starts[k] : starts[k + 1]]
+        span = slice(starts[k], starts[k + 1])
+        return borrowed(data[span]), borrowed(columns[span])
 
     return dense if isinstance(X, types.Array) else sparse
 

@@ -33,33 +33,44 @@ def as_pair(high: Array) -> Array:
 
 def weighted_sum(X: Matrix, coef: Array, index: Index | None = None) -> Array:
     """Σ coef[k]·X[index[k]], as a pair."""
-    total = np.zeros((3, X.shape[1]))
-    _add_rows(stored(X), _IN_ORDER if index is None else index, np.ascontiguousarray(coef), total)
-    return total[:2]
+    rows, coef = stored(X), np.ascontiguousarray(coef)
+    if index is None or len(index) < 5000:
+        return _triple(rows, _IN_ORDER if index is None else index, coef, X.shape[1])[:2]
+
+    def add_part(part: slice) -> Array:
+        return _triple(rows, index[part], coef[part], X.shape[1])
+
+    first, *others = threads.split(add_part, len(index), len(index) * X.size / X.shape[0])
+    return add(first, *others) if others else first[:2]
 
 
 def total(values: Array) -> Array:
     """The sum of a vector, high and low."""
     if len(values) > 1000:  # sum many columns first, as one long chain of additions is slow
         cut = len(values) % 32
-        columns, rows = np.zeros((3, 32)), stored(values[cut:].reshape(-1, 32))
-        _add_rows(rows, _IN_ORDER, np.ones(len(rows)), columns)
-        values = np.append(columns, values[:cut])
+        rows = stored(values[cut:].reshape(-1, 32))
+        values = np.append(_triple(rows, _IN_ORDER, np.ones(len(rows)), 32), values[:cut])
     return weighted_sum(values[:, None], np.ones(len(values)))[:, 0]
+
+
+def _triple(X: Stored, index: Index, coef: Array, width: int) -> Array:
+    parts = np.zeros((3, width))
+    _add_rows(X, index, coef, parts)
+    return parts
 
 
 def scatter(values: Array, index: Index, size: int) -> Array:
     """The sums of the values that share an index, as a pair."""
-    total = np.zeros((3, size))
     one_row = frozen(values), frozen(index), frozen(np.array([0, len(index)]))
-    _add_rows(one_row, _IN_ORDER, _ONES[:1], total)
-    return total[:2]
+    return _triple(one_row, _IN_ORDER, np.ones(1), size)[:2]
 
 
 def add(*terms: Array) -> Array:
     """The sum of a few pairs and plain vectors, as a pair."""
     stacked = np.concatenate([term if term.ndim == 2 else term[None] for term in terms])
-    return weighted_sum(stacked, _ONES[: len(stacked)])
+    return weighted_sum(
+        stacked, _ONES[: len(stacked)] if len(stacked) < 16 else np.ones(len(stacked))
+    )
 
 
 def shortfalls(
@@ -85,7 +96,7 @@ def shortfalls(
     def fill(part: slice) -> None:
         _shortfalls(rows, part.start, part.stop, x[0], x[1], q, sign, a, *grids, below, r)
 
-    threads.split(fill, len(r), X.size / 2)
+    threads.split(fill, len(r), X.size / 4)
     return EPS**2 * (size + 2 * terms**2 * grids[1] * (size > 0)) if size < 1e300 else math.inf
 
 

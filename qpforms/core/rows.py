@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from scipy.linalg import lapack
 
-from qpforms.core import precise
+from qpforms.core import precise, threads
 from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, frozen, join, length, where
 from qpforms.core.jit import jit, jit_reordered, larger, smaller
 
@@ -247,8 +247,13 @@ def without_empty_columns(X: Any) -> tuple[Any, Index]:
 def _survey(X: Matrix) -> Extent:
     n, d = X.shape
     if isinstance(X, np.ndarray):
-        low, high, terms = X[0].copy(), X[0].copy(), d
-        largest_square = _survey_dense(frozen(X), low, high)
+        (low, high, largest_square), *others = threads.split(
+            partial(_survey_part, X), n, X.size / 4
+        )
+        for least, most, square in others:
+            low, high = np.minimum(low, least), np.maximum(high, most)
+            largest_square = float(np.maximum(largest_square, square))  # which keeps a NaN
+        terms = d
     else:
         low, high, counts = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d, dtype=np.intp)
         largest_square = _survey_sparse(X.data, X.indices, X.indptr, low, high, counts)
@@ -256,6 +261,11 @@ def _survey(X: Matrix) -> Extent:
         np.maximum(high, 0.0, out=high, where=counts < n)
         terms = int(np.diff(X.indptr).max())
     return Extent(low, high, largest_square**0.5 * (1 + terms * EPS), terms)
+
+
+def _survey_part(X: Array, part: slice) -> tuple[Array, Array, float]:
+    low, high = X[part.start].copy(), X[part.start].copy()
+    return low, high, _survey_dense(frozen(X[part]), low, high)
 
 
 @jit

@@ -19,30 +19,30 @@ CHUNK = 256  # rows that stay in the cache between two loops
 @jit_reordered
 def draw(a: Array, index: Index, caps: Array, count: int) -> tuple[Index, Array]:
     """About `count` of some rows, with both classes equally present, and their new weights."""
-    n, positives, positive_weight, weight = len(index), 0, 0.0, 0.0
+    n, positives, positive_weight, weight = len(index), 0.0, 0.0, 0.0
     for k in range(n):
-        positives += a[index[k]] > 0
-        positive_weight += (a[index[k]] > 0) * caps[k]
+        is_up = larger(a[np.uint64(index[k])], 0.0)
+        positives, positive_weight = positives + is_up, positive_weight + is_up * caps[k]
         weight += caps[k]
-    quota = min(positives, max(count // 2, count - (n - positives)))
+    quota = smaller(positives, larger(count // 2, count - (n - positives)))
     up = quota / positive_weight if quota else 0.0
     down = (count - quota) / larger(weight - positive_weight, 1e-16 * weight)
     picks, weights = np.empty(count + 4, np.intp), np.empty(count + 4)
     taken, due_up, due_down, jitter_up, jitter_down = 0, 0.0, 0.0, 0.0, 0.0
     for k in range(n):
         # One draw from each stretch of equal weight, so that sorted rows are sampled evenly.
-        is_up = a[index[k]] > 0
-        chance = smaller(caps[k] * (up if is_up else down), 1.0)
-        due_up -= chance if is_up else 0.0
-        due_down -= 0.0 if is_up else chance
-        if (due_up if is_up else due_down) < 0 and taken < len(picks):
+        is_up = larger(a[np.uint64(index[k])], 0.0)
+        chance = smaller(caps[k] * (is_up * up + (1 - is_up) * down), 1.0)
+        due_up, due_down = due_up - chance * is_up, due_down - chance * (1 - is_up)
+        if smaller(due_up, due_down) < 0 and taken < len(picks):
             picks[taken], weights[taken] = index[k], caps[k] / chance
             taken += 1
-            jitter = (taken * taken * 0.6180339887498949) % 1.0
+            jitter = taken * taken * 0.6180339887498949
+            jitter -= math.floor(jitter)
             if is_up:
-                due_up, jitter_up = due_up + 1 + jitter - jitter_up, jitter
+                due_up, jitter_up = larger(due_up + 1 + jitter - jitter_up, 0.0), jitter
             else:
-                due_down, jitter_down = due_down + 1 + jitter - jitter_down, jitter
+                due_down, jitter_down = larger(due_down + 1 + jitter - jitter_down, 0.0), jitter
     return picks[:taken], weights[:taken]
 
 
@@ -65,25 +65,27 @@ def scan(
     x: Array,
     reach: float,
     gamma: Array,
-    slope: Array,
-) -> tuple[Index, Array, Array]:
-    """Put some rows' γ on the bound that their side calls for. Return those within reach."""
-    n, count, balance = len(index), 0, 0.0
+) -> tuple[Array, Index, Array, Array]:
+    """Put some rows' γ on the bound that their side calls for.
+
+    Returns their moment, as one row, and the list, caps and r of those within reach.
+    """
+    n, count, balance, moment = len(index), 0, 0.0, np.zeros((1, len(x)))
     live, live_caps, r = np.empty(n, np.intp), np.empty(n), np.empty(n)
     reached, coef = np.empty(CHUNK), np.empty(CHUNK)
     for first in range(0, n, CHUNK):
         rows, own = index[first : first + CHUNK], caps[first : first + CHUNK]
         margins(X, sign, a, rows, x, reached)
         for k in range(len(rows)):
-            i, pull = np.uint64(rows[k]), own[k] * (reached[k] < q)
+            i, pull = np.uint64(rows[k]), own[k] * above_zero(q - reached[k])
             balance += pull * a[i]
-            gamma[i], coef[k] = pull, -pull * sign[i]
+            gamma[i], coef[k] = pull, pull * sign[i]
             if abs(q - reached[k]) < reach:
                 live[count], live_caps[count], r[count] = i, own[k], q - reached[k]
                 count += 1
-        combine(X, rows, coef, slope)
-    slope[-1] -= balance
-    return live[:count], live_caps[:count], r[:count]
+        combine(X, rows, coef, moment[0])
+    moment[0, -1] += balance
+    return moment, live[:count], live_caps[:count], r[:count]
 
 
 @jit_reordered
@@ -106,22 +108,23 @@ def round_off(
 
     Rows within `halo` lend the Hessian some curvature too. Without it, steps run into them.
     """
-    n, held, scale, balance = len(stirred), 0, 0.5 / h, 0.0
+    n, held, scale, balance = len(stirred), 0.0, 0.5 / h, 0.0
     rows, coef = np.empty(n, np.intp), np.empty(n)
     for p in range(n):
         k = np.uint64(stirred[p])
         i, pull = np.uint64(live[k]), caps[k] * rounded(r[k], scale)
         balance += (pull - gamma[i]) * a[i]
         rows[p], coef[p], gamma[i] = i, (gamma[i] - pull) * sign[i], pull
-        held += abs(r[k]) < h
+        held += above_zero(h - abs(r[k]))
     combine(X, rows, coef, slope)
     slope[-1] -= balance
 
     rate, taken, due = smaller(enough / larger(held, 1.0), 8.0), 0, 0.5
     for p in range(n):
         k = np.uint64(stirred[p])
-        size = larger(abs(r[k]), h)
-        weight = (size < halo) * 0.3 * (h / size) * (h / size) if size > h else 1.0
+        size = abs(r[k])
+        lent = above_zero(halo - size) * 0.3 * h * h / larger(size * size, h * h)
+        weight = larger(above_zero(h - size), lent)
         due -= smaller(weight * rate, 1.0)
         if due < 0:
             due += 1
@@ -130,7 +133,7 @@ def round_off(
                 math.sqrt(larger(weight, 1 / rate) * caps[k] * scale),
             )
             taken += 1
-    return held, rows[:taken], coef[:taken]
+    return int(held), rows[:taken], coef[:taken]
 
 
 @jit_reordered
@@ -217,6 +220,12 @@ def hinge_slope(r: Array, dr: Array, caps: Array, h: float, length: float) -> fl
     for i in range(len(r)):
         total += caps[i] * dr[i] * rounded(r[i] - length * dr[i], scale)
     return total
+
+
+@register_jitable
+def above_zero(value: float) -> float:
+    """1 or 0, without a branch, which would be mispredicted on half of the rows."""
+    return smaller(larger(value * 1e300, 0.0), 1.0)
 
 
 @register_jitable

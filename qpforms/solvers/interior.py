@@ -120,7 +120,7 @@ def _iterate(
         scaled = step / state
     else:
         scaled = np.concatenate([state[:2], state[2:] * np.minimum(caps, state[0].max()) / size])
-    at_zero, at_cap = scaled[:2] < scaled[2:]
+    at_zero, at_cap = (scaled[:2] < scaled[2:]) & (state[:2] < 0.01 * caps)
     return y, np.where(at_zero, 0.0, np.where(at_cap, caps, np.minimum(state[0], caps)))
 
 

@@ -4,9 +4,11 @@ It starts on a small sample, and h shrinks as the samples grow. Rows far from th
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from qpforms.core import threads
 from qpforms.core.arrays import Array, Index, join, where, within
 from qpforms.core.form import Form
 from qpforms.solvers import hinge_loops
@@ -119,10 +121,17 @@ class _Hinge:
 
     def _scan(self, reach: float) -> None:
         """Start afresh on the sample, of which the rows within reach are live."""
-        self.slope = self.curvature * self.x - self.fixed
-        self.live, self.caps, self.r = hinge_loops.scan(
-            *self.Z, *self.sample, self.form.q, self.x, reach, self.gamma, self.slope
+        (index, caps), form = self.sample, self.form
+
+        def scan(part: slice) -> tuple[Any, ...]:
+            rows = index[part], caps[part]
+            return hinge_loops.scan(*self.Z, *rows, form.q, self.x, reach, self.gamma)
+
+        first, *others = threads.split(scan, len(index), len(index) * form.rows.extent.terms / 2)
+        moment, self.live, self.caps, self.r = (
+            map(np.concatenate, zip(first, *others, strict=True)) if others else first
         )
+        self.slope = self.curvature * self.x - self.fixed - moment.sum(axis=0)
         self.leeway, self.halo = np.inf, HALO  # the leeway is how much further live rows may move
         self.stirred = np.abs(self.r) < HALO * self.h  # γ may be out of date on these
         if len(self.live) < len(self.sample[0]):
