@@ -9,9 +9,15 @@ from qpforms.outcome import Outcome
 from qpforms.solution import Solution
 
 
-def run(task: Task, settings: engine.Settings, warm: Solution | None = None) -> Outcome:
+def solve(task: Task, settings: engine.Settings, warm: Solution | None = None) -> Solution:
     if settings.solver in engine.OWN_SOLVERS:
-        return engine.run(task, settings, warm)
+        return engine.solve(task, settings, warm)
+    return run(task, settings).solution(settings.tol)
+
+
+def run(task: Task, settings: engine.Settings) -> Outcome:
+    if settings.solver in engine.OWN_SOLVERS:
+        return engine.run(task, settings)
     from qpforms.modeling import named  # only a named solver pays for importing cvxpy
 
     data = task.data

@@ -1,14 +1,16 @@
 """Solve a task with qpforms' own solvers. Nothing here or below needs cvxpy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from qpforms.classifier import Classifier
 from qpforms.core import inputs, rounding
 from qpforms.core.arrays import frozen
 from qpforms.core.certificate import Proof
 from qpforms.core.form import Point
+from qpforms.core.rows import MatrixRows, without_empty_columns
 from qpforms.core.task import Task
 from qpforms.errors import InputError
 from qpforms.outcome import Candidate, Outcome
@@ -66,6 +68,24 @@ def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome
     return Outcome(
         task, candidate, witness, name, clock.iterations, clock.seconds, clock.expired, steps
     )
+
+
+def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solution:
+    """`run`, judged. If most columns are empty, as with hashed features, it works without them."""
+    data = task.data
+    points, extent = data.points, data.points.extent
+    if not points.is_sparse or data.kernel is not None or points.d < max(points.X.size / 4, 1e4):
+        return run(task, settings, warm).solution(settings.tol)
+    X, columns = without_empty_columns(points.X) if points.X.size else (points.X[:, :1], [0])
+    rows = MatrixRows(X, replace(extent, low=extent.low[columns], high=extent.high[columns]))
+    narrow = replace(task, data=replace(data, points=rows, all_rows=rows))
+    solution = run(narrow, settings, warm).solution(settings.tol)
+    if solution.classifier is None:
+        return replace(solution, data=data)
+    w = np.zeros(points.d)
+    w[columns] = solution.w
+    classifier = Classifier.of(data, w, solution.classifier.offset)
+    return replace(solution, data=data, classifier=classifier, _primal=solution.primal | {"w": w})
 
 
 def _warm_start(task: Task, warm: Solution) -> Point | None:

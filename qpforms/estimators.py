@@ -146,8 +146,7 @@ class _SVM(BaseEstimator):
         settings = self._settings()
         cache_bytes = inputs.read_positive(self.cache_size, "cache_size") * 2**20
         data = with_kernel(task.data, kernel, Budget(cache_bytes, accuracy=settings.tol / 5))
-        outcome = engine.run(replace(task, data=data), settings, warm)
-        return replace(outcome.solution(settings.tol), data=None)
+        return replace(engine.solve(replace(task, data=data), settings, warm), data=None)
 
     def _keep(self, solution: Solution, data: Data | None, support: Index, scale: float) -> None:
         self.support_, self.n_iter_, self._scale = support, solution.iterations, scale

@@ -48,7 +48,7 @@ def solve(
 
             solution = exactly.solve(task, settings, problem.statement.unrounded)
         else:
-            solution = dispatch.run(task, settings, problem.warm_start(task)).solution(settings.tol)
+            solution = dispatch.solve(task, settings, problem.warm_start(task))
         problem.fill(solution)
     elif exact:
         raise InputError("exact=True needs a Problem from a qpforms factory, unedited.")

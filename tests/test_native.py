@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse
 from conftest import LABELLED, blobs, build, may_fall_short
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
 
 import qpforms as qp
 
@@ -42,6 +43,9 @@ SHAPES = {
     "shifted": lambda: change(*TALL, lambda X: X + 1e6),
     "mixed units": lambda: change(*TALL, lambda X: X * [1, 1e-6, 1e3, 1e6]),
     "many columns": lambda: blobs(8, n=900, d=260, separable=True),
+    "embeddings": lambda: change(*blobs(9, n=1500, d=130, separable=True), lambda X: X / 30),
+    "stiff, many columns": lambda: change(*blobs(9, n=600, d=210), lambda X: np.cumsum(X, axis=1)),
+    "heavy tails": lambda: change(*TALL, lambda X: np.sinh(3 * (X - 1)) + 1),
     "wide": lambda: blobs(1, n=80, d=900),
     "wide, shifted": lambda: change(*blobs(1, n=80, d=900), lambda X: X + 1e5),
     "sparse, tall": lambda: documents(2, 4000, 60, 0.1),
@@ -138,6 +142,36 @@ def test_a_warm_start_gives_the_cold_answer(name, shape):
         warm, cold = qp.solve(problem), qp.solve(build(name, X, y, value, value))
         assert warm.status == "optimal"
         assert np.linalg.norm(warm.w - cold.w) <= warm.w_error + cold.w_error
+
+
+@pytest.mark.parametrize("name", qp.PROGRAMS)
+def test_empty_columns_change_nothing(name):
+    X, y = SHAPES["sparse, wide"]()
+    hashed = scipy.sparse.csr_array((X.data, 300 * X.indices, X.indptr), shape=(700, 900_000))
+    plain, spread = (qp.solve(build(name, rows, y)) for rows in (X, hashed))
+    assert spread.status == plain.status == "optimal"
+    assert np.count_nonzero(spread.w) == np.count_nonzero(spread.w[::300])
+    assert np.linalg.norm(spread.w[::300] - plain.w) <= spread.w_error + plain.w_error
+    assert_allclose(spread.decision_function(hashed), plain.decision_function(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", ["one_class_nu", "soft_margin", "paired"])
+def test_passes_shared_among_threads(name, threads):
+    X, y = blobs(3, n=250_000, d=16)
+    with threadpool_limits(threads):
+        assert_optimal_by_hand(name, X, y, qp.solve(build(name, X, y)), C=1.0, nu=0.3)
+        X[-2, 5] = np.nan
+        with pytest.raises(qp.InputError, match="NaN at row 249998, column 5"):
+            build(name, X, y)
+
+
+@pytest.mark.parametrize("C", [1e-12, 1e-9, 1e-6])
+def test_a_tiny_cost_on_unbalanced_classes_takes_few_steps(C):
+    X, y = blobs(6, n=20_000, d=6)
+    y = np.where(np.arange(len(y)) % 10 == 0, y, -1)
+    solution = qp.solve(qp.soft_margin(X * [1, 1, 1, 1, 30, 30], y, C))
+    assert solution.status == "optimal" and solution.iterations < 200
 
 
 def test_one_document_with_both_labels_is_infeasible():

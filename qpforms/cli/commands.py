@@ -49,7 +49,7 @@ def solve(arguments: Namespace) -> tuple[str, bool]:
     dataset = _read(arguments, program.labelled)
     data = _data(dataset)
     data = with_kernel(data, _kernel(arguments, data), Budget())
-    solution = dispatch.run(Task(program, data, value), settings).solution(settings.tol)
+    solution = dispatch.solve(Task(program, data, value), settings)
 
     if solution.status == "optimal":
         outputs.write(solution, dataset, arguments.table, arguments.plot)

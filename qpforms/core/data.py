@@ -54,7 +54,7 @@ class Data:
             if is_weighted:
                 require_both_classes(signs, weights)
         rows = embed(points, kernel, budget or Budget())
-        if points.extent.magnitude.any():
+        if rows.extent.radius < 1e-15 and points.extent.magnitude.any():
             refuse_tiny(rows.extent)
         return cls(points, rows, weights, signs, classes, columns, kernel, *map(_unrounded, given))
 

@@ -11,7 +11,8 @@ from scipy.linalg import lapack
 
 from qpforms.core import precise, threads
 from qpforms.core.arrays import EPS, Array, Index, Matrix, dense, frozen, join, length, where
-from qpforms.core.jit import jit, jit_reordered, larger, smaller
+from qpforms.core.jit import jit_reordered, larger, smaller
+from qpforms.core.loops import Stored, row, stored
 
 # Shortfalls from `Rows.shortfalls` have this relative error, beside their absolute one.
 SCORE_ACCURACY = 1e-11
@@ -239,9 +240,10 @@ def without_empty_columns(X: Any) -> tuple[Any, Index]:
     used[X.indices] = True
     if used.all():
         return X, np.arange(len(used))
-    renumbered = (used.cumsum(dtype=X.indices.dtype) - 1)[X.indices]
-    shape = X.shape[0], np.count_nonzero(used)
-    return scipy.sparse.csr_array((X.data, renumbered, X.indptr), shape=shape), where(used)
+    columns, place = where(used), np.empty(len(used), dtype=X.indices.dtype)
+    place[columns] = np.arange(len(columns))
+    parts = X.data, place.take(X.indices), X.indptr
+    return scipy.sparse.csr_array(parts, shape=(X.shape[0], len(columns))), columns
 
 
 def _survey(X: Matrix) -> Extent:
@@ -255,10 +257,12 @@ def _survey(X: Matrix) -> Extent:
             largest_square = float(np.maximum(largest_square, square))  # which keeps a NaN
         terms = d
     else:
-        low, high, counts = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d, dtype=np.intp)
-        largest_square = _survey_sparse(X.data, X.indices, X.indptr, low, high, counts)
-        np.minimum(low, 0.0, out=low, where=counts < n)
-        np.maximum(high, 0.0, out=high, where=counts < n)
+        low, high, counts = np.zeros(d), np.zeros(d), np.zeros(d, dtype=np.intp)
+        largest_square = _survey_sparse(stored(X), n, low, high, counts)
+        used = X.indices[: X.indptr[1]]
+        if len(full := used[counts[used] == n]):  # the only columns whose range may leave out 0
+            block = X[:, full].toarray()
+            low[full], high[full] = block.min(axis=0), block.max(axis=0)
         terms = int(np.diff(X.indptr).max())
     return Extent(low, high, largest_square**0.5 * (1 + terms * EPS), terms)
 
@@ -268,21 +272,18 @@ def _survey_part(X: Array, part: slice) -> tuple[Array, Array, float]:
     return low, high, _survey_dense(frozen(X[part]), low, high)
 
 
-@jit
-def _survey_sparse(
-    data: Array, columns: Index, starts: Index, low: Array, high: Array, counts: Index
-) -> float:
-    largest = 0.0
-    for i in range(len(starts) - 1):
-        square = 0.0
-        for p in range(starts[i], starts[i + 1]):
-            value, j = data[p], np.uint64(columns[p])
+@jit_reordered
+def _survey_sparse(X: Stored, n: int, low: Array, high: Array, counts: Index) -> float:
+    largest = total = 0.0
+    for i in range(n):
+        (entries, columns), square = row(X, i), 0.0
+        for p in range(len(entries)):
+            value, j = entries[p], columns[p]
             square += value * value
-            low[j], high[j], counts[j] = min(low[j], value), max(high[j], value), counts[j] + 1
-        if square != square:
-            return square
-        largest = max(largest, square)
-    return largest
+            low[j], high[j] = smaller(low[j], value), larger(high[j], value)
+            counts[j] += 1
+        largest, total = larger(largest, square), total + square
+    return largest if total < np.inf else total
 
 
 @jit_reordered

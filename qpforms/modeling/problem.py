@@ -138,7 +138,7 @@ class Problem(cp.Problem):
             kwargs.pop(ignored, None)
         own = {key: kwargs.pop(key) for key in ("tol", "time_limit", "progress") if key in kwargs}
         settings, task = engine.Settings(solver_options=kwargs, **own), self.statement.task()
-        solution = engine.run(task, settings, self.warm_start(task)).solution(settings.tol)
+        solution = engine.solve(task, settings, self.warm_start(task))
         self.fill(solution)
         warn_unless_certified(solution)
         return self.value

@@ -69,9 +69,9 @@ def _pivot(form: Form, start: Point, limit: float, clock: Clock) -> tuple[Proof,
         proof = prove(form, x, Dual.of(form, gamma))
         r, residual, noise = proof.r, proof.residual, proof.uncertainty
         vanishes = proof.error + length(x[0, :-1]) < 1e-13 * form.delta * form.rows.extent.radius
-        patience = (
-            min(patience, PATIENCE if vanishes or is_sharp(proof, 1e-7, 1e-6) else patience) - 1
-        )
+        if vanishes or is_sharp(proof, 1e-6, np.inf):
+            patience = min(patience, PATIENCE + 2 * len(index))
+        patience -= 1
         done = is_sharp(proof, 1e-10, 1e-8) and not len(misplaced(form, gamma, r, noise))
         if done or patience < 0 or not clock.tick("active set"):
             return proof, noise

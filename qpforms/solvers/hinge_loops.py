@@ -205,13 +205,17 @@ def move(
 
 
 @jit_reordered
-def zone_centre(a: Array, live: Index, caps: Array, r: Array, h: float) -> tuple[float, float]:
-    """The mean and the standard deviation of a·r within ±h."""
-    mass, first, second = 1e-300, 0.0, 0.0
+def zone_shape(a: Array, live: Index, caps: Array, r: Array, h: float) -> tuple[float, ...]:
+    """Fit r ≈ u + a·v to the rows within ±h. Return u, v and the root mean square of the rest."""
+    mass, side, level, kink, square = 1e-300, 0.0, 0.0, 0.0, 0.0
     for k in range(0, len(live), 1 + 2 * (len(live) // 20_000)):
-        weight, kink = caps[k] * (abs(r[k]) < h), a[np.uint64(live[k])] * r[k]
-        mass, first, second = mass + weight, first + weight * kink, second + weight * kink * kink
-    return first / mass, math.sqrt(larger(second / mass - (first / mass) ** 2, 0.0))
+        weight, sign = caps[k] * above_zero(h - abs(r[k])), a[np.uint64(live[k])]
+        mass, side, level = mass + weight, side + weight * sign, level + weight * r[k]
+        kink, square = kink + weight * sign * r[k], square + weight * r[k] * r[k]
+    side, level, kink = side / mass, level / mass, kink / mass
+    u = (level - side * kink) / (1 - side * side) if abs(side) < 0.95 else 0.0
+    v = kink - side * u
+    return u, v, math.sqrt(larger(square / mass - u * level - v * kink, 0.0))
 
 
 @jit_reordered

@@ -32,7 +32,10 @@ def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overla
     if form.rows.is_sparse:  # then many rows cost no more than one factorisation
         width = max(width, form.rows.d**2 // 32)
     if form.n <= 3 * width:
-        return _solve_rows(form, _origin(form), np.zeros(form.n), np.arange(form.n), clock)
+        x, gamma = _origin(form), np.zeros(form.n)
+        if warm and form.has_slack:
+            x, gamma = warm.x[0], repair(form.capped(), warm.gamma[0])
+        return _solve_rows(form, x, gamma, np.arange(form.n), clock, is_near=gamma.any())
     if not form.has_slack or (form.q == 0 and mass <= 2 * form.caps.max()):
         # Few rows have a multiplier, so collect them from the worst violators.
         working = smoothing.representatives(form, 2 * width)[0]

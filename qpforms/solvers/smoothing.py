@@ -45,10 +45,9 @@ def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> 
         )
     hinge = _Hinge(form, clock, samples.pop(), start)
     while samples:
-        # A narrower zone would be lost in the sampling error.
-        hinge.narrow(max(width, 2 * (len(hinge.x) * len(hinge.sample[0])) ** 0.5), ROUGH, False)
+        hinge.narrow(max(width, hinge.resolved()))
         hinge.enter(samples.pop())
-    hinge.narrow(width, SETTLED, start is not None or form.n * form.rows.extent.terms < LARGE)
+    hinge.narrow(width, True, start is not None or form.n * form.rows.extent.terms < LARGE)
     return Located(hinge.point(), hinge.gamma, hinge.live, hinge.r)
 
 
@@ -67,15 +66,21 @@ class _Hinge:
         self.few = (8e4 + size**2 * (80 + 2 * size)) / (form.rows.extent.terms + 8)
         self.reach, self.caution = np.inf, 3.0  # of the live rows; and that, in h, for next time
 
-        zone = len(sample[0]) // 8
+        zone = int(self.resolved())
         if start is None and form.q == 0:
             mean = form.rows.take(sample[0]).combine(sample[1] / sample[1].sum())
             start, zone = join(mean, -mean.dot(mean)), len(sample[0])
         self.x = np.zeros(size) if start is None else start[columns]
-        self.gamma, self.h = np.empty(form.n), 2.0 if start is None else np.inf
+        self.gamma, self.h = np.empty(form.n), 2.0
         self._scan(np.inf)
         if start is not None:
             self.h = width_holding(self.r, zone)
+            self.stirred = np.abs(self.r) <= HALO * self.h
+            self._rest(self.caution * self.h)
+
+    def resolved(self) -> float:
+        """How many rows a zone must hold not to be lost in the sample's own error."""
+        return 2 * (len(self.curvature) * len(self.sample[0])) ** 0.5
 
     def enter(self, sample: Sample) -> None:
         """Go on to more rows."""
@@ -87,10 +92,11 @@ class _Hinge:
         x[self.space.columns] = self.x
         return x
 
-    def narrow(self, width: float, settled: float, checks: bool) -> None:
+    def narrow(self, width: float, is_last: bool = False, checks: bool = False) -> None:
         """Shrink h as the steps settle. If `checks`, wake the sleeping rows once at the end."""
         floor = 1e-15 * self.form.margin_size(self.point()) + 1e-150
         self.h, held_before, stalls, checked = max(self.h, floor), np.inf, 0, False
+        size_before = 0.0
         for _ in range(MAX_STEPS):
             if not self.clock.tick("locating the margin"):
                 break
@@ -105,15 +111,18 @@ class _Hinge:
             elif moved > ROUGH:
                 continue
             elif stalls < 2 and h > floor and self._count(held, held_before) > 1.3 * width:
+                size = self.curvature.dot(self.x * self.x)
                 checked &= not self._rest(self.caution * h)
                 is_bunched = self._shrink(held, min(max(held / width, 2.5), 4), floor)
-                # Ties, or w = 0, keep rows in the zone however narrow it is.
-                stalls = stalls + 1 if held > 0.85 * held_before and not is_bunched else 0
-                held_before = held
-            # The rows that go on to be solved must make up for the error in the others' γ.
-            elif settled == ROUGH or moved < settled * (
-                min(1.0, 3 * width / held) if stalls > 1 else 1.0
-            ):
+                # Ties keep rows in the zone however narrow it is, and a w of 0 shrinks with it.
+                is_tied = held > 0.85 * held_before and not is_bunched
+                stalls = stalls + 1 if is_tied or size < 0.2 * size_before else 0
+                held_before, size_before = held, size
+            else:
+                # A brake hides the step, and a share of the ties must make up for all their γ.
+                doubt = (1 + 50 * self.brake) * (max(1, held / (3 * width)) if stalls > 1 else 1)
+                if is_last and moved * doubt > SETTLED:
+                    continue
                 if checked or not (checks and self.leeway < np.inf):
                     break
                 self._scan(self.reach)
@@ -145,14 +154,19 @@ class _Hinge:
 
     def _shrink(self, held: int, ratio: float, floor: float) -> bool:
         """Narrow the zone. Say whether many rows were bunched in it, as a tiny C has them."""
-        a, h = self.form.a, self.h
-        mean, spread = hinge_loops.zone_centre(a, self.live, self.caps, self.r, h)
-        is_bunched = self.form.has_offset and spread < 0.05 * h and held > len(self.sample[0]) / 4
+        form, h = self.form, self.h
+        u, v, spread = hinge_loops.zone_shape(form.a, self.live, self.caps, self.r, h)
+        is_bunched = form.has_offset and spread < 0.05 * h and held > len(self.sample[0]) / 4
         self.h = max(max(4 * spread, 1e-4 * h) if is_bunched else h / ratio, floor)
-        if abs(mean) > 0.2 * h:  # move t so that the zone keeps its rows, and their balance
-            shift = mean * (1 - self.h / h)
-            self.stirred |= np.abs(self.r) < 2 * h
-            self.r -= shift * a[self.live]
+        if u < -0.2 * h or abs(v) > 0.2 * h:
+            # The rows lie to one side of the zone. Scale x and move t so that they stay in it.
+            fall = 1 - self.h / h
+            scale = 1 + fall * u / (1 - u) if form.q and u < 0 else 1.0
+            shift = v * (scale - 1 + fall)
+            self.stirred |= np.abs(self.r) < HALO * h
+            self.r = scale * self.r + ((1 - scale) - shift * form.a[self.live])
+            self.slope += self.curvature * (scale - 1) * self.x
+            self.x *= scale
             self.x[-1] += shift
         return is_bunched
 
