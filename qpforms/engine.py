@@ -85,7 +85,7 @@ def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solut
     w = np.zeros(points.d)
     w[columns] = solution.w
     classifier = Classifier.of(data, w, solution.classifier.offset)
-    return replace(solution, data=data, classifier=classifier, _primal=solution.primal | {"w": w})
+    return replace(solution, data=data, classifier=classifier, _primal={**solution.primal, "w": w})
 
 
 def _warm_start(task: Task, warm: Solution) -> Point | None:

@@ -35,7 +35,7 @@ def solve(form: Form, clock: Clock, warm: Point | None = None) -> Proof | Overla
         x, gamma = _origin(form), np.zeros(form.n)
         if warm and form.has_slack:
             x, gamma = warm.x[0], repair(form.capped(), warm.gamma[0])
-        return _solve_rows(form, x, gamma, np.arange(form.n), clock, is_near=gamma.any())
+        return _solve_rows(form, x, gamma, np.arange(form.n), clock, bool(gamma.any()))
     if not form.has_slack or (form.q == 0 and mass <= 2 * form.caps.max()):
         # Few rows have a multiplier, so collect them from the worst violators.
         working = smoothing.representatives(form, 2 * width)[0]
