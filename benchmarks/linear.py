@@ -23,7 +23,7 @@ from liblinear import liblinearutil
 from matplotlib.figure import Figure
 from rehline import plqERM_Ridge
 from sklearn import svm
-from sklearn.preprocessing import minmax_scale
+from sklearn.preprocessing import minmax_scale, normalize
 from threadpoolctl import threadpool_limits
 
 import qpforms as qp
@@ -128,6 +128,31 @@ def one_class(quick, results):
         report(results[ONE_CLASS], f"{name}, program (1)", "ν = 0.2", times, peer, excess)
 
 
+def other_shapes(quick):
+    """Inputs that are in none of the targets' means."""
+    rng, (X, y) = np.random.default_rng(1), gaussian(20_000 if quick else 100_000, 50, seed=1)
+    order, (words, topics) = np.argsort(y), documents(10_000, 20_000, seed=1)
+    hashed = words.data, words.indices * 50, words.indptr
+    decaying = gaussian(5_000, 768, seed=2)[0] / np.arange(1, 769) ** 0.4
+    shapes = {
+        "float32": (X.astype(np.float32), y),
+        "int16": ((100 * X).astype(np.int16), y),
+        "Fortran order": (np.asfortranarray(X), y),
+        "sorted by class": (X[order], y[order]),
+        "log-normal": (np.exp(1.5 * X), y),
+        "one row in 500 positive": (X, np.where(X[:, :5].sum(axis=1) > 6.5, 1, -1)),
+        "768 columns, unit rows": (normalize(decaying), np.sign(decaying @ rng.normal(size=768))),
+        "1,000,000 hashed columns": (scipy.sparse.csr_array(hashed, (10_000, 10**6)), topics),
+    }
+    header("other inputs, C = 1", "rows", "qpforms, s", "LIBLINEAR, s", "ratio", "warm over cold")
+    for name, data in shapes.items():
+        seconds = certified(SoftMarginSVM(), *data)[1]
+        peer = capped(partial(liblinear, *data, 1.0), 2.0 if quick else 10.0)[1]
+        warm = SoftMarginSVM(0.5, warm_start=True).fit(*data).set_params(C=1.0)
+        again = best_time(partial(warm.fit, *data), budget=1e-9)[1]
+        row(name, f"{len(data[1]):,}", seconds, peer, peer / seconds, again / seconds)
+
+
 def report(group, name, setting, times, peer, excess):
     group.append((peer[2], times[0]))
     above = "at its cap" if excess is None else f"{excess:.0e}"
@@ -181,6 +206,7 @@ def main():
     header("peer's time over ours", "cases", "geometric mean", "worst", "cases lost")
     for group, times in results.items():
         verdict(group, [peer / ours for peer, ours in times])
+    other_shapes(arguments.quick)
     scaling(arguments.quick)
     if arguments.plot:
         draw(results, arguments.plot)

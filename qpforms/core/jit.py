@@ -81,7 +81,7 @@ def _prefetch(_context: Any, array: Any, position: Any) -> Any:
         address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
         flags = [ir.Constant(ir.IntType(32), flag) for flag in (0, 3, 1)]  # read, keep, data
         kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", [], kind)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(function, [address, *flags])
 
     return numba.void(array, numba.intp), emit

@@ -42,8 +42,11 @@ class Descent:
         alpha, form = self.table[:, ALPHA], self.form
         return np.where(alpha >= self.table[:, CAP], form.caps, alpha / form.kappa)
 
-    def solve(self, effort: float, clock: Clock, may_give_up: bool) -> bool:
-        """Visit about `effort` entries at most, and say whether the multipliers converged."""
+    def solve(self, effort: float, trial: float, clock: Clock) -> bool:
+        """Say whether the multipliers converged, having visited about `effort` entries at most.
+
+        After `trial` entries, it stops if that seems unlikely.
+        """
         form, x, everything = self.form, self.x, np.arange(self.form.n)
         active, least, highest, stalls = everything, np.inf, -np.inf, 0
         free, one_pass = np.inf, float(self.lengths.sum()) + 8 * form.n
@@ -62,7 +65,7 @@ class Descent:
                 return True
             # An optimum needs at most d + 1 free rows. Many more that stay so mean a long crawl.
             free_before, free = free, np.count_nonzero(self.is_free)
-            if may_give_up and free > max(1.5 * len(x), 0.8 * free_before):
+            if self.work > trial and free > max(1.5 * len(x), 0.8 * free_before):
                 return False
             value = form.q * total - float(x[:-1].dot(x[:-1])) / 2
             progressed = violation < least / 2 or value > highest + 1e-11 * abs(value)
@@ -72,16 +75,9 @@ class Descent:
 
     def _round(self, active: Index, sweeps: int, noise: float) -> tuple[Index, float]:
         """Return the rows that stay active, and their violation, or 0 if all need a look."""
-        form, rows = self.form, (self.X, self.table)
+        form, rows, seed = self.form, (self.X, self.table), int(self.work)
         work, self.imbalance = descent_loops.sweep(
-            *rows,
-            active.copy(),
-            sweeps,
-            int(self.work),
-            form.q,
-            self.stiffness,
-            self.imbalance,
-            self.x,
+            *rows, active.copy(), sweeps, seed, form.q, self.stiffness, self.imbalance, self.x
         )
         self.work += work + ROUND_COST
         changed, _, _ = descent_loops.census(self.table, active, self.is_free)

@@ -110,7 +110,7 @@ class _Hinge:
                 self.h = max(width_holding(self.r, int(width)), 2 * h)
             elif moved > ROUGH:
                 continue
-            elif stalls < 2 and h > floor and self._count(held, held_before) > 1.3 * width:
+            elif stalls < 2 and h > floor and self._is_crowded(held, held_before, 1.3 * width):
                 size = self.curvature.dot(self.x * self.x)
                 checked &= not self._rest(self.caution * h)
                 is_bunched = self._shrink(held, min(max(held / width, 2.5), 4), floor)
@@ -146,11 +146,11 @@ class _Hinge:
         if len(self.live) < len(self.sample[0]):
             self.reach = self.leeway = reach
 
-    def _count(self, held: int, held_before: float) -> int:
-        """The rows in the zone. If they are slow to leave, copies of a row count once."""
-        if held < 0.4 * held_before or held > len(self.sample[0]) / 4:
-            return held
-        return len(np.unique(self.r[within(self.r, self.h)]))
+    def _is_crowded(self, held: int, held_before: float, most: float) -> bool:
+        """Whether the zone has too many rows. If they are slow to leave, copies count once."""
+        if held > most and 0.4 * held_before < held < len(self.sample[0]) / 4:
+            held = len(np.unique(self.r[within(self.r, self.h)]))
+        return held > most
 
     def _shrink(self, held: int, ratio: float, floor: float) -> bool:
         """Narrow the zone. Say whether many rows were bunched in it, as a tiny C has them."""

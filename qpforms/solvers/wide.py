@@ -41,7 +41,7 @@ def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap | Non
         # Give up once Newton's method would have been as quick. A dense entry costs far less.
         newton = 5 * side**3 + 10 * size if is_dense else side**3 / 2 + 3e7
         effort = min(MAX_PASSES * size / 10, newton) if side <= MAX_SIDE else MAX_PASSES * size
-        converged = descent.solve(effort, clock, may_give_up=side <= MAX_SIDE)
+        converged = descent.solve(effort, effort / 10 if side <= MAX_SIDE else np.inf, clock)
         gamma = descent.gamma
     if is_dense and not converged and not clock.expired and side <= MAX_SIDE:
         if form.n > max(form.rows.d, FEW_ROWS):
