@@ -53,16 +53,15 @@ def race(name, kernel):
     X, y = standardised(name)
     options = {"kernel": kernel, "gamma": 1 / X.shape[1]}
     rbf = qp.RBF(options["gamma"]) if kernel == "rbf" else None
-    problem, building = timed(qp.soft_margin, X, y, 1.0, kernel=rbf)
-    path, seconds = timed(qp.path, problem, low=LOW, high=HIGH)
-    total, svc, own = building + seconds, 0.0, 0.0
+    path, total = timed(lambda: qp.path(qp.soft_margin(X, y, 1, kernel=rbf), low=LOW, high=HIGH))
+    svc = own = 0.0
     for C in SAMPLE:
         if svc < ENOUGH * total:
             svc += 10 * timed(SVC(C=C, **options).fit, X, y)[1]
         own += 20 * timed(SoftMarginSVM(C=C, **options).fit, X, y)[1]
     versus = f"> {ENOUGH}" if svc >= ENOUGH * total else svc / total
     size, bends = f"{len(y):,} × {X.shape[1]}", f"{len(path.breakpoints):,}"
-    row(name, size, bends, building, seconds, versus, own / total)
+    row(name, size, bends, total, versus, own / total)
     return own / total
 
 
@@ -87,7 +86,7 @@ if __name__ == "__main__":
     for kernel in (None, qp.RBF(1)):  # compile
         qp.path(qp.soft_margin(*gaussian(50, 2), 1.0, kernel=kernel))
     for kernel in ("linear", "rbf"):
-        header(kernel, "size", "breakpoints", "Problem, s", "path, s", "SVC ratio", "own ratio")
+        header(kernel, "size", "breakpoints", "seconds", "SVC ratio", "own ratio")
         ratios = [race(name, kernel) for name in SETS]
         print(f"\n200 solves take {geometric_mean(ratios):.3g} times as long, in geometric mean.")
     memory()
