@@ -107,7 +107,7 @@ def cpu():
 
 def least(call):
     times = []
-    while len(times) < 20 and sum(times) < (0.06 if len(times) > 1 else 1.5):
+    while len(times) < 2 or (len(times) < 20 and sum(times) < 0.06):  # the first may compile
         start = cpu()
         call()
         times.append(cpu() - start)
@@ -398,7 +398,7 @@ class Line:
     options: dict
 
     def run(self):
-        self.measure(Case(self.sizes[0], **self.options))  # load and compile
+        self.measure(Case(self.sizes[0], **self.options))  # load what it needs
         sizes = (*self.sizes, 10 * self.sizes[1])
         calls, works = np.transpose([self.measure(Case(n, **self.options)) for n in sizes])
         growth, ratios = calls[2] / calls[1], calls / works
