@@ -118,7 +118,7 @@ def is_sharp(proof: Proof, accuracy: float, row_accuracy: float) -> bool:
     if proof.error > accuracy * length(w):
         return False
     scores = min(form.q or abs(proof.x[0, -1]), float(form.spread @ np.abs(w)))
-    return proof.uncertainty <= row_accuracy * scores
+    return row_accuracy == np.inf or proof.uncertainty <= row_accuracy * scores
 
 
 def _anchor(form: Form, gamma: Array, r: Array, imbalance: float) -> Index:
