@@ -61,6 +61,8 @@ def solve(
 def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
     """Judge the values that a solved Problem holds, untouched, whatever produced them."""
     settings = Settings(tol=tol)
+    if isinstance(problem, Problem) and (last := problem.unseen_solution(tol)):
+        return last
     foreign.require_qp(problem)
     if problem.status is None and any(variable.value is None for variable in problem.variables()):
         raise InputError("problem has not been solved, so there is nothing to inspect.")
@@ -134,7 +136,9 @@ def _complete(task: Task, w: Any, given: dict[str, Any], alpha: Any) -> Candidat
         offset = inputs.read_vector(given[program.offset], program.offset, 1, "program")
         x[-1] = program.offset_sign * offset[0]
     elif program.offset:
+        window = np.inf
         for _ in range(2):  # the second pass mends the rounding of large shortfalls
             r, _ = form.accurate_shortfalls(precise.as_pair(x))
-            x[-1] += offsets.central(*offsets.best_shifts(form, r))
+            x[-1] += offsets.central(*offsets.best_shifts(form, r, window))
+            window = 1e-10 * abs(x[-1])
     return Candidate(x, alpha)

@@ -19,10 +19,11 @@ from qpforms.blocks.dataset import Dataset
 from qpforms.core import inputs, precise
 from qpforms.core.arrays import EPS, Array
 from qpforms.core.certificate import Proof
+from qpforms.core.data import require_factorable
 from qpforms.core.kernels.functions import RBF
 from qpforms.core.rows import SCORE_ACCURACY, MatrixRows, Rows
 from qpforms.core.task import TABLE, Data, Task
-from qpforms.engine import Settings
+from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
 from qpforms.outcome import Outcome, warn_unless_certified
 from qpforms.solution import DEGENERATE, Solution
@@ -192,6 +193,9 @@ class _Bench:
             from qpforms.exact.space import require_supported
 
             require_supported(kernel)  # before a Gram matrix is formed
+        if callable(kernel) and settings.solver not in OWN_SOLVERS:  # likewise
+            rows, _ = inputs.read_rows(X, copy=False)
+            require_factorable(int(np.count_nonzero(inputs.read_weights(weights, rows.n))))
         return cls(Data.read(X, None, weights, labelled=False, kernel=kernel), settings)
 
     @property

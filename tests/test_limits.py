@@ -29,6 +29,10 @@ REFUSALS = {
         lambda: qp.check_propositions(rows(10_001), kernel=qp.RBF(), solver="clarabel"),
         "10,000",
     ),
+    "named solver's callable": (
+        lambda: qp.check_propositions(rows(10_001), kernel=unaffordable, solver="clarabel"),
+        "10,000",
+    ),
     "callable estimator": (lambda: OneClassSVM(kernel=unaffordable).fit(rows(20_001)), "20,000"),
     "sparse Gram matrix": (
         lambda: OneClassSVM(kernel="precomputed").fit(diagonal(10**6, 10**6)),

@@ -174,6 +174,22 @@ def test_a_tiny_cost_on_unbalanced_classes_takes_few_steps(C):
     assert solution.status == "optimal" and solution.iterations < 200
 
 
+@pytest.mark.parametrize("name", LABELLED)
+@pytest.mark.parametrize(("n", "d"), [(2, 3), (30, 110)])
+def test_few_rows_with_a_column_of_timestamps(name, n, d):
+    X, y = change(*blobs(7, n, d), lambda X: np.round(2 * X) * 1e7)
+    shifted = qp.solve(build(name, X + 2.0**57 * np.eye(1, d), y, C=1e3))
+    plain = qp.solve(build(name, X, y, C=1e3))
+    assert shifted.status == "optimal"
+    assert np.linalg.norm(shifted.w - plain.w) <= shifted.w_error + plain.w_error
+
+
+@pytest.mark.parametrize("nu", [0, 1e-9, 0.2, 1])
+def test_rows_that_are_all_zero(nu):
+    solution = qp.solve(qp.one_class_nu(np.zeros((3, 2)), nu))
+    assert (solution.status, solution.objective, solution.degenerate) == ("optimal", 0, True)
+
+
 def test_one_document_with_both_labels_is_infeasible():
     X, y = documents(6, 9000, 9000, 0.002)
     solution = qp.solve(qp.hard_margin(X[[*range(9000), 7]], np.append(y, -y[7])))

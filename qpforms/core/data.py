@@ -79,11 +79,7 @@ class Data:
         rows = self.rows
         if isinstance(rows, MatrixRows):
             return rows.X
-        if rows.n > MAX_FACTORED_ROWS:
-            raise InputError(
-                f"X has {rows.n:,} rows, but a kernel Problem's expressions hold n × n numbers, "
-                f"and take at most {MAX_FACTORED_ROWS:,}. The default solver needs no expressions."
-            )
+        require_factorable(rows.n)
         factor = rows.fresh().factor(np.arange(rows.n))
         return factor if factor.shape[1] else np.zeros((rows.n, 1))
 
@@ -99,6 +95,14 @@ class Data:
         weights, classes = np.tile(self.weights, 2), np.array([-1, 1])
         return replace(
             self, points=points, all_rows=rows, weights=weights, signs=signs, classes=classes
+        )
+
+
+def require_factorable(n: int) -> None:
+    if n > MAX_FACTORED_ROWS:
+        raise InputError(
+            f"X has {n:,} rows, but a kernel Problem's expressions hold n × n numbers, "
+            f"and take at most {MAX_FACTORED_ROWS:,}. The default solver needs no expressions."
         )
 
 

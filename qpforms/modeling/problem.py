@@ -122,6 +122,13 @@ class Problem(cp.Problem):
     def _is_written(self) -> bool:
         return "_objective" in vars(self)
 
+    def unseen_solution(self, tol: float) -> Solution | None:
+        """The last Solution, if it is optimal at tol and nothing can have changed since."""
+        last = None if self._is_written else self._last
+        if last is None or isinstance(self.statement.parameter, cp.Parameter):
+            return None
+        return last if last.status == Status.OPTIMAL and (last.gap or 0.0) <= tol else None
+
     def warm_start(self, task: Task) -> Solution | None:
         """The last certified solution, if C or ν has changed since."""
         last = self._last

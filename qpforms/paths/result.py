@@ -135,7 +135,7 @@ class Path:
     def _sweep(self, values: Any, budget: Budget) -> Iterator[Solution]:
         data = self.data.fresh()
         if isinstance(rows := data.all_rows, KernelRows):  # every value needs the same kernel rows
-            rows.matrix.budget, rows.matrix._room = budget, rows.matrix.capacity
+            rows.matrix.keep_rows(budget)
         return (self._solution(data, value) for value in self._read(values))
 
     def _solution(self, data: Data, value: Any) -> Solution:

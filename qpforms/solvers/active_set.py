@@ -17,7 +17,7 @@ from qpforms.solvers.copies import Merged
 
 # Ties that hold only to rounding take many pivots and gain little, so cap those last steps.
 PATIENCE = 60
-MAX_REFINEMENTS = 8
+MAX_REFINEMENTS = 10
 PAIR_NOISE = 1e-29
 
 
@@ -106,7 +106,7 @@ def _pivot(form: Form, start: Point, limit: float, clock: Clock) -> tuple[Proof,
             refinements, last_moved = 0, np.inf
             continue
         refinements += 1
-        stalled = refinements > 3 and moved > last_moved / 4
+        stalled = refinements > 5 and moved > last_moved / 4
         if moved <= 100 * floor or stalled or refinements == MAX_REFINEMENTS:
             return prove(form, x, Dual.of(form, gamma)), noise
         last_moved = moved

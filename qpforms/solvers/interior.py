@@ -19,6 +19,7 @@ from qpforms.solvers.thinning import Thinning
 
 MAX_ITERATIONS = 150
 TOLERANCE = 1e-8
+MAX_SHIFTED = 2000  # columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,9 @@ def solve(form: Form, start: Array, clock: Clock, guess: Array | None = None) ->
 
 
 def _solve(form: Form, start: Array, guess: Array | None, clock: Clock) -> Estimate:
-    if form.n >= form.rows.d or form.rows.extent.terms < form.rows.d <= 2 * form.n:
+    n, d, extent = form.n, form.rows.d, form.rows.extent
+    # Inner products would lose the digits of rows with a large common shift.
+    if n >= d or extent.terms < d <= 2 * n or (extent.is_shifted and d <= MAX_SHIFTED):
         space, slope = Coordinates.of(form), gradient(form, start, form.fixed[0])
         r, _ = form.accurate_shortfalls(precise.as_pair(start))
         y, gamma = _iterate(

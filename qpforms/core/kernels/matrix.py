@@ -64,6 +64,10 @@ class KernelMatrix:
         self._room = min(self.capacity, 128) if table.is_cheap else self.capacity
         self.last: Product | None = None
 
+    def keep_rows(self, budget: Budget) -> None:
+        """Cache even a cheap kernel's rows, as many solves will want the same."""
+        self.budget, self._room = budget, self.capacity
+
     @classmethod
     def of_gram(cls, gram: Array, table: Table | None = None) -> "KernelMatrix":
         table = table or GivenTable(Precomputed(), np.arange(len(gram), dtype=np.float64)[:, None])
