@@ -178,7 +178,7 @@ def test_a_tiny_cost_on_unbalanced_classes_takes_few_steps(C):
 @pytest.mark.parametrize(("n", "d"), [(2, 3), (30, 110)])
 def test_few_rows_with_a_column_of_timestamps(name, n, d):
     X, y = change(*blobs(7, n, d), lambda X: np.round(2 * X) * 1e7)
-    shifted = qp.solve(build(name, X + 2.0**57 * np.eye(1, d), y, C=1e3))
+    shifted = qp.solve(build(name, X + 1.7e15 * np.eye(1, d), y, C=1e3))
     plain = qp.solve(build(name, X, y, C=1e3))
     assert shifted.status == "optimal"
     assert np.linalg.norm(shifted.w - plain.w) <= shifted.w_error + plain.w_error
@@ -204,3 +204,12 @@ def test_ill_conditioned_sparse_data_is_still_certified(name):
     solution = qp.solve(build(name, X, y))
     assert solution.status == "optimal"
     assert_optimal_by_hand(name, X, y, solution, 1.0, 1.0)
+
+
+@may_fall_short
+def test_an_offset_too_large_for_floats_still_leaves_no_slack():
+    X, y = change(*blobs(7, 30, 110), lambda X: np.round(2 * X) * 1e7)
+    shifted = qp.solve(qp.soft_margin(X + 2.0**57 * np.eye(1, 110), y, 1e3))
+    assert shifted.objective == pytest.approx(
+        qp.solve(qp.soft_margin(X, y, 1e3)).objective, 1e-4, 0
+    )

@@ -46,6 +46,10 @@ def to_floats(proof: Proof) -> Array:
             return base - margin_rows.margins((point - proof.x[0]) - proof.x[1])
         return margin_rows.accurate_shortfalls(precise.as_pair(point))[0]
 
+    # Whether slack costs more than scaling x up to remove it.
+    is_dear = (
+        not form.has_slack or form.q * form.kappa * form.caps[near].max() > 2 * proof.objective
+    )
     rounded, push, error = x[0], 0.0, proof.r_error[near] if np.ndim(proof.r_error) else 0.0
     for _ in range(8):
         rounded = x[0] + (x[1] + push * x[0]) if form.q else join(x[0, :-1], x[0, -1] + push)
@@ -54,7 +58,7 @@ def to_floats(proof: Proof) -> Array:
             rounded = _search(margin_rows, rounded, miss)
             now = shortfalls(rounded)
         short = float((now + error).max(where=tight, initial=0.0))
-        if not 1e-26 * scale < short < (1e-7 if form.has_slack else 0.1) * scale:
+        if not 1e-26 * scale < short < (0.1 if is_dear else 1e-7) * scale:
             break
         push = max(
             push + (1.2 if short > COARSE else 2) * short,
