@@ -16,12 +16,12 @@ from qpforms.solvers.clock import Clock
 from qpforms.solvers.coordinates import Coordinates, back_substitute, cholesky
 
 MAX_STEPS = 80  # on one sample
-SAMPLE_RATIO = 10
-HALO = 3.0  # in h; see `hinge_loops.round_off`
+SAMPLE_RATIO = 16
+HALO = 2.0  # in h; see `hinge_loops.round_off`
 # Newton's step, in h, below which the zone may narrow, and below which the last one is settled.
-ROUGH, SETTLED = 0.5, 0.2
+ROUGH, SETTLED = 0.8, 0.2
 # From this many entries, sleeping rows are left for the proof to check.
-LARGE = 1_000_000
+LARGE = 500_000
 
 Sample = tuple[Index, Array]  # rows, and the weights that they stand for
 
@@ -64,7 +64,7 @@ class _Hinge:
         self.brake = 0.1 if space.stays_sparse else 0.0
         # With fewer live rows a step's time is mostly the Hessian's, so sleep would gain little.
         self.few = (8e4 + size**2 * (80 + 2 * size)) / (form.rows.extent.terms + 8)
-        self.reach, self.caution = np.inf, 3.0  # of the live rows; and that, in h, for next time
+        self.reach, self.caution = np.inf, 4.0  # of the live rows; and that, in h, for next time
 
         zone = int(self.resolved())
         if start is None and form.q == 0:
@@ -80,12 +80,14 @@ class _Hinge:
 
     def resolved(self) -> float:
         """How many rows a zone must hold not to be lost in the sample's own error."""
-        return 2 * (len(self.curvature) * len(self.sample[0])) ** 0.5
+        return 1.4 * (len(self.curvature) * len(self.sample[0])) ** 0.5
 
     def enter(self, sample: Sample) -> None:
         """Go on to more rows."""
+        reach = self.caution * self.h
+        is_narrow = self.caps.dot(np.abs(self.r) < reach) < 0.45 * self.sample[1].sum()
         self.sample = sample
-        self._scan(self.caution * self.h if len(sample[0]) > self.few else np.inf)
+        self._scan(reach if is_narrow and len(sample[0]) > self.few else np.inf)
 
     def point(self) -> Array:
         x = join(self.form.kappa * self.form.fixed[0, :-1], 0.0)
@@ -103,8 +105,8 @@ class _Hinge:
             h, (held, moved) = self.h, self._step()
             if self.leeway < np.inf and (self.leeway <= 0 or not held or (checked and moved > 3)):
                 # Rows fell asleep too soon.
-                self.h, self.caution, checked = 2.5 * h, 2 * self.caution, False
-                held_before = np.inf
+                self.h = h if held > 4 * width else 2.5 * h
+                self.caution, held_before, checked = 2 * self.caution, np.inf, False
                 self._scan(np.inf)
             elif not held:
                 self.h = max(width_holding(self.r, int(width)), 2 * h)
@@ -113,7 +115,7 @@ class _Hinge:
             elif stalls < 2 and h > floor and self._is_crowded(held, held_before, 1.3 * width):
                 size = self.curvature.dot(self.x * self.x)
                 checked &= not self._rest(self.caution * h)
-                is_bunched = self._shrink(held, min(max(held / width, 2.5), 4), floor)
+                is_bunched = self._shrink(held, floor)
                 # Ties keep rows in the zone however narrow it is, and a w of 0 shrinks with it.
                 is_tied = held > 0.85 * held_before and not is_bunched
                 stalls = stalls + 1 if is_tied or size < 0.2 * size_before else 0
@@ -152,18 +154,18 @@ class _Hinge:
             held = len(np.unique(self.r[within(self.r, self.h)]))
         return held > most
 
-    def _shrink(self, held: int, ratio: float, floor: float) -> bool:
+    def _shrink(self, held: int, floor: float) -> bool:
         """Narrow the zone. Say whether many rows were bunched in it, as a tiny C has them."""
         form, h = self.form, self.h
         u, v, spread = hinge_loops.zone_shape(form.a, self.live, self.caps, self.r, h)
         is_bunched = form.has_offset and spread < 0.05 * h and held > len(self.sample[0]) / 4
-        self.h = max(max(4 * spread, 1e-4 * h) if is_bunched else h / ratio, floor)
+        self.h = max(max(4 * spread, 1e-4 * h) if is_bunched else h / 3, floor)
         if u < -0.2 * h or abs(v) > 0.2 * h:
             # The rows lie to one side of the zone. Scale x and move t so that they stay in it.
             fall = 1 - self.h / h
             scale = 1 + fall * u / (1 - u) if form.q and u < 0 else 1.0
             shift = v * (scale - 1 + fall)
-            self.stirred |= np.abs(self.r) < HALO * h
+            self.stirred |= np.abs(self.r) < 3 * h
             self.r = scale * self.r + ((1 - scale) - shift * form.a[self.live])
             self.slope += self.curvature * (scale - 1) * self.x
             self.x *= scale
