@@ -5,32 +5,22 @@ Each side is solved and certified as written, with no knowledge of the other. `s
 rationals, and a check holds with a distance of exactly 0, or fails.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from qpforms import dispatch, sources
-from qpforms.blocks import outcome as in_blocks
-from qpforms.blocks.dataset import Dataset
+from qpforms.bench import Bench, Side
 from qpforms.core import inputs, precise
 from qpforms.core.arrays import EPS, Array
-from qpforms.core.certificate import Proof
-from qpforms.core.data import require_factorable
 from qpforms.core.kernels.functions import RBF
 from qpforms.core.rows import SCORE_ACCURACY, MatrixRows, Rows
-from qpforms.core.task import TABLE, Data, Task
-from qpforms.engine import OWN_SOLVERS, Settings
-from qpforms.errors import InputError
-from qpforms.outcome import Outcome, warn_unless_certified
-from qpforms.solution import DEGENERATE, Solution
+from qpforms.core.task import Data
+from qpforms.outcome import warn_unless_certified
+from qpforms.solution import DEGENERATE
 from qpforms.verdicts import ACCURACY, NOT_SEPARABLE, UNDEFINED_C, Check, Report, Verdict, decide
-
-if TYPE_CHECKING:
-    from qpforms.exact.checks import Prover
 
 
 def check_proposition_1(
@@ -48,7 +38,7 @@ def check_proposition_1(
     A given C replaces the derived one, and is compared at the optimal ρ nearest 1/(νnC).
     """
     values = inputs.read_nu(nu), None if C is None else inputs.read_cost(C)
-    bench = _Bench.of(X, weights, kernel, solver, exact)
+    bench = Bench.of(X, weights, kernel, solver, exact)
     return bench.prover().proposition_1(nu, C) if exact else _proposition_1(bench, *values)
 
 
@@ -67,7 +57,7 @@ def check_proposition_2(
     >>> check.verdict, check.b, check.cases.tolist()
     ('holds', 0.25, ['II', 'IIIa', 'I'])
     """
-    bench, cost = _Bench.of(X, weights, kernel, solver, exact), inputs.read_cost(C)
+    bench, cost = Bench.of(X, weights, kernel, solver, exact), inputs.read_cost(C)
     return bench.prover().proposition_2(C) if exact else _proposition_2(bench, cost)
 
 
@@ -82,7 +72,7 @@ def check_proposition_3(
     exact: bool = False,
 ) -> Check:
     """Test that (2) at C and (7) at C/2, or at a given `paired_C`, have one w."""
-    bench, cost = _Bench.of(X, weights, kernel, solver, exact), inputs.read_cost(C)
+    bench, cost = Bench.of(X, weights, kernel, solver, exact), inputs.read_cost(C)
     half = cost / 2 if paired_C is None else inputs.read_cost(paired_C, "paired_C")
     return bench.prover().proposition_3(C, paired_C) if exact else _proposition_3(bench, cost, half)
 
@@ -99,7 +89,7 @@ def check_propositions(
 ) -> Report:
     """Test Proposition 1 at ν, and Propositions 2 and 3 at C."""
     share, cost = inputs.read_nu(nu), inputs.read_cost(C)
-    bench = _Bench.of(X, weights, kernel, solver, exact)
+    bench = Bench.of(X, weights, kernel, solver, exact)
     if exact:
         return bench.prover().propositions(nu, C)
     first = _proposition_1(bench, share, None)
@@ -110,7 +100,7 @@ def check_separable(
     X: Any, *, weights: Any = None, kernel: Any = None, solver: str = "auto", exact: bool = False
 ) -> Check:
     """Test that the one-class SVM without slack is the hard margin on the paired data."""
-    name, bench = "Separable case", _Bench.of(X, weights, kernel, solver, exact)
+    name, bench = "Separable case", Bench.of(X, weights, kernel, solver, exact)
     if exact:
         return bench.prover().separable()
     one_class = bench.solve("one_class_nu", 0.0)
@@ -140,109 +130,15 @@ def nu_threshold(X: Any, *, weights: Any = None, kernel: Any = None) -> float:
     features, s = data.features, data.weights[data.kept]
     _, exponents = np.frexp(MatrixRows(features).extent.magnitude)
     scaled = features @ scipy.sparse.diags_array(np.ldexp(1.0, -exponents))
-    side = _Bench.of(scaled, s, None, "auto").solve("one_class_c", 1e20 / s.sum())
+    side = Bench.of(scaled, s, None, "auto").solve("one_class_c", 1e20 / s.sum())
     warn_unless_certified(side.solution)
     return 1.0 if side.solution.degenerate else min(float(s @ side.solution.xi / s.sum()), 1.0)
-
-
-@dataclass(frozen=True, eq=False)
-class _Side:
-    """One solved program."""
-
-    outcome: Outcome
-    solution: Solution
-
-    @property
-    def x(self) -> Array:
-        candidate = self.outcome.candidate
-        return candidate.x if candidate else np.full(self.outcome.task.form.rows.d + 1, np.nan)
-
-    @property
-    def w_error(self) -> float:
-        return np.inf if self.solution.w_error is None else self.solution.w_error
-
-    @property
-    def witness(self) -> Proof:
-        assert isinstance(self.outcome.witness, Proof)
-        return self.outcome.witness
-
-    def objective_at(self, w: Array, t: float) -> float:
-        return self.outcome.objective_at(np.append(w, t))
-
-
-@dataclass(frozen=True, eq=False)
-class _Bench:
-    """The data and the solver that both sides of a check share."""
-
-    data: Data
-    settings: Settings
-
-    @classmethod
-    def of(cls, X: Any, weights: Any, kernel: Any, solver: str, exact: bool = False) -> "_Bench":
-        settings = Settings(solver)
-        is_plain = kernel is None and not exact and settings.solver in ("auto", "native")
-        if is_plain and sources.is_blocked(X):
-            dataset = Dataset.read(sources.open_source(X, None, weights), labelled=False)
-            return _BlockBench(dataset.sample, settings, dataset)
-        if inputs.is_dask(X):
-            raise InputError(
-                "X is a Dask collection, but a kernel, a named solver and exact=True need all rows "
-                "in memory. Leave those out, or pass X.compute()."
-            )
-        if exact:
-            from qpforms.exact.space import require_supported
-
-            require_supported(kernel)  # before a Gram matrix is formed
-        if callable(kernel) and settings.solver not in OWN_SOLVERS:  # likewise
-            rows, _ = inputs.read_rows(X, copy=False)
-            require_factorable(int(np.count_nonzero(inputs.read_weights(weights, rows.n))))
-        return cls(Data.read(X, None, weights, labelled=False, kernel=kernel), settings)
-
-    @property
-    def total_weight(self) -> float:
-        return float(self.data.weights.sum())
-
-    def paired(self) -> "_Bench":
-        return replace(self, data=self.data.paired())
-
-    def cases(self, job: Callable[[Rows], Any]) -> Any:
-        return job(self.data.all_rows)
-
-    def prover(self) -> "Prover":
-        from qpforms.exact.checks import Prover  # only exact checks pay for loading FLINT
-
-        return Prover.of(self.data, self.settings)
-
-    def solve(self, program: str, value: float) -> _Side:
-        outcome = dispatch.run(Task(TABLE[program], self.data, value), self.settings)
-        return _Side(outcome, outcome.solution(self.settings.tol))
-
-
-@dataclass(frozen=True, eq=False)
-class _BlockBench(_Bench):
-    """Rows in blocks. `data` is a sample of them, with the extent of all."""
-
-    dataset: Dataset
-
-    @property
-    def total_weight(self) -> float:
-        return float(self.dataset.total[0])
-
-    def paired(self) -> _Bench:
-        return replace(self, dataset=self.dataset.paired())
-
-    def cases(self, job: Callable[[Rows], Any]) -> Any:
-        return sources.map_rows(self.dataset.source, job, "<U4")
-
-    def solve(self, program: str, value: float) -> _Side:
-        outcome = in_blocks.run(self.dataset, TABLE[program], value, self.settings)
-        return _Side(outcome, outcome.solution(self.settings.tol))
 
 
 _UNPROVEN_RHO = "Neither ρ > 0 nor w = 0 could be proven in (1); try a larger nu or another solver."
 
 
-def _proposition_1(bench: _Bench, nu: float, C: float | None) -> Check:
+def _proposition_1(bench: Bench, nu: float, C: float | None) -> Check:
     name, first = "Proposition 1", bench.solve("one_class_nu", nu)
     if nu == 0:
         return Check(name, Verdict.NOT_APPLICABLE, UNDEFINED_C, (first.solution,))
@@ -258,7 +154,7 @@ def _proposition_1(bench: _Bench, nu: float, C: float | None) -> Check:
     return _compare(name, claim, first, second, rho, rho_error)
 
 
-def _optimal_rho(side: _Side, wanted: float | None) -> tuple[float, float] | None:
+def _optimal_rho(side: Side, wanted: float | None) -> tuple[float, float] | None:
     """The optimal ρ nearest the wanted one, or the solver's, and its error, if it is positive."""
     witness, form = side.witness, side.witness.form
     low, high = (-float(witness.x[0, -1] + shift) for shift in reversed(witness.shifts))
@@ -279,7 +175,7 @@ def _optimal_rho(side: _Side, wanted: float | None) -> tuple[float, float] | Non
     return (rho, error) if rho > error else None
 
 
-def _proposition_2(bench: _Bench, C: float) -> Check:
+def _proposition_2(bench: Bench, C: float) -> Check:
     name, paired = "Proposition 2", bench.solve("paired", C)
     no_offset = bench.solve("paired_no_offset", C)
     claim, candidate = "w of (4) and w of (7), which is (4) with b = 0,", paired.outcome.candidate
@@ -297,7 +193,7 @@ def _proposition_2(bench: _Bench, C: float) -> Check:
     zero_gap = paired.outcome.proof_of(at_zero).relative_gap(bench.settings.tol)
     if b:
         outcome = replace(paired.outcome, candidate=replace(at_zero, x=np.append(w, b)))
-        paired = _Side(outcome, outcome.solution(bench.settings.tol))
+        paired = Side(outcome, outcome.solution(bench.settings.tol))
 
     check = _compare(name, claim, paired, no_offset)
     if check and not max(zero_gap, paired.solution.gap or 0.0) <= ACCURACY:
@@ -322,7 +218,7 @@ def _proof_cases(w: Array, b: float, tolerance: float, rows: Rows) -> Any:
     return np.select(conditions, ["II", "IIIb", "IIIa"], "I")
 
 
-def _proposition_3(bench: _Bench, C: float, paired_C: float) -> Check:
+def _proposition_3(bench: Bench, C: float, paired_C: float) -> Check:
     claim = f"w of (2) at C = {C:.6g} and w of (7) at C = {paired_C:.6g}"
     sides = bench.solve("one_class_c", C), bench.solve("paired_no_offset", paired_C)
     return _compare("Proposition 3", claim, *sides)
@@ -331,8 +227,8 @@ def _proposition_3(bench: _Bench, C: float, paired_C: float) -> Check:
 def _compare(
     name: str,
     claim: str,
-    first: _Side,
-    second: _Side,
+    first: Side,
+    second: Side,
     rho: float | None = None,
     rho_error: float = 0,
 ) -> Check:
