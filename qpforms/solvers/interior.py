@@ -35,7 +35,7 @@ def solve(form: Form, start: Array, clock: Clock, guess: Array | None = None) ->
 
     `guess` holds multipliers that go with that point.
     """
-    if (merged := Merged.of(form)) is None:
+    if form.n * form.rows.extent.terms < 2000 or (merged := Merged.of(form)) is None:
         return _solve(form, start, guess, clock)
     found = _solve(merged.form, start, guess if guess is None else merged.gather(guess), clock)
     return Estimate(found.x, merged.share(found.gamma))

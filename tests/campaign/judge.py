@@ -5,10 +5,12 @@ import traceback
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
 import qpforms as qp
+from qpforms import engine
 
 from .truth import Optimum, Program, Space, exact
 
@@ -116,6 +118,8 @@ def _judge_point(program, truth, solution, found):
     if solution.status == "optimal":
         radius = solution.data.rows.extent.radius
         allowed = TOL * max(abs(solution.objective), (1 - program.q) * TOL * radius**2)
+        if truth is None and value is not None and value - least > allowed:
+            least = max(least, program.lower_bound(_unrounded_alpha(program))[0])
         excess = np.inf if value is None else float(value - least)
         misstated = abs(solution.objective - float(least))
         is_near = excess <= 1.0001 * allowed and misstated <= 2.0001 * allowed
@@ -136,6 +140,14 @@ def _judge_point(program, truth, solution, found):
         found.counts["w_error judged"] += 1
     else:  # the gap of the rounded multipliers can confirm a bound, but not refute it
         found.counts["w_error unjudged"] += 1
+
+
+def _unrounded_alpha(program):
+    """The default solver's α to 32 digits. Rounding it can cost the lower bound more than tol."""
+    task = program.space.case.problem().statement.task()
+    gamma = engine.run(task, engine.Settings()).witness.gamma
+    high, low = (np.array([*map(Fraction, task.expand(part).tolist())]) for part in gamma)
+    return (high + low) * sum(map(Fraction, task.form.cost))
 
 
 def _judge_rows(program, truth, solution, found):
