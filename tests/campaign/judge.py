@@ -118,7 +118,7 @@ def _judge_point(program, truth, solution, found):
     if solution.status == "optimal":
         radius = solution.data.rows.extent.radius
         allowed = TOL * max(abs(solution.objective), (1 - program.q) * TOL * radius**2)
-        if truth is None and value is not None and value - least > allowed:
+        if truth is None and value is not None and float(value - least) > allowed:
             least = max(least, program.lower_bound(_unrounded_alpha(program))[0])
         excess = np.inf if value is None else float(value - least)
         misstated = abs(solution.objective - float(least))
