@@ -1,12 +1,13 @@
 """Solve a task with qpforms' own solvers. Nothing here or below needs cvxpy."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from qpforms.classifier import Classifier
-from qpforms.core import inputs, rounding
+from qpforms.core import inputs, rounding, threads
 from qpforms.core.arrays import frozen
 from qpforms.core.certificate import Proof
 from qpforms.core.form import Point
@@ -56,7 +57,7 @@ def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome
             "solver='smo', and a cvxpy solver's options need that solver to be named."
         )
     start, steps, candidate = warm and _warm_start(task, warm), None, None
-    with settings.clock() as clock:
+    with settings.clock() as clock, _serial(task):
         if name == "smo":
             loose = settings.tol if settings.tol > Settings.tol else 0.0
             witness, steps = dual.solve(form, clock, loose, start, record)
@@ -75,17 +76,25 @@ def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solut
     data = task.data
     points, extent = data.points, data.points.extent
     if not points.is_sparse or data.kernel is not None or points.d < max(points.X.size / 4, 1e4):
-        return run(task, settings, warm).solution(settings.tol)
+        with _serial(task):
+            return run(task, settings, warm).solution(settings.tol)
     X, columns = without_empty_columns(points.X) if points.X.size else (points.X[:, :1], [0])
     rows = MatrixRows(X, replace(extent, low=extent.low[columns], high=extent.high[columns]))
     narrow = replace(task, data=replace(data, points=rows, all_rows=rows))
-    solution = run(narrow, settings, warm).solution(settings.tol)
+    with _serial(narrow):
+        solution = run(narrow, settings, warm).solution(settings.tol)
     if solution.classifier is None:
         return replace(solution, data=data)
     w = np.zeros(points.d)
     w[columns] = solution.w
     classifier = Classifier.of(data, w, solution.classifier.offset)
     return replace(solution, data=data, classifier=classifier, _primal={**solution.primal, "w": w})
+
+
+def _serial(task: Task) -> AbstractContextManager[Any]:
+    """One BLAS thread, unless a kernel or many columns give it matrices that are worth sharing."""
+    rows = task.data.rows
+    return threads.alone(rows.explicit and min(rows.n, rows.d) < 200)
 
 
 def _warm_start(task: Task, warm: Solution) -> Point | None:

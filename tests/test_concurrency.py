@@ -13,12 +13,12 @@ from pathlib import Path
 
 import cvxpy as cp
 import dask
-import numpy as np
 import pytest
 import threadpoolctl
 from conftest import blobs
 from numpy.testing import assert_allclose
 from routes import RBF, ROUTES, answer
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import qpforms as qp
 from qpforms.core import threads
@@ -83,7 +83,7 @@ def test_a_fork_while_another_thread_is_solving():
     inside, finish = threading.Event(), threading.Event()
 
     def factorise():
-        with threads.alone(np.inf):
+        with threads.alone():
             inside.set()
             finish.wait(1)
 
@@ -139,3 +139,14 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     )
     assert printed.split() == [str(tmp_path / "qpforms" / "__init__.py"), "0.0"]
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_solves_leave_the_limit_on_blas_threads_as_it_was():
+    X, y = blobs(0, 3000, 5)
+    with threadpool_limits(3, "blas"), ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda C: qp.solve(qp.soft_margin(X, y, C)), range(1, 17)))
+        with pytest.raises(qp.InputError):
+            qp.solve(qp.soft_margin(X, y, 1), solver_options={"unknown": 1})
+        assert {
+            blas["num_threads"] for blas in threadpool_info() if blas["user_api"] == "blas"
+        } == {3}

@@ -10,7 +10,7 @@ import numpy as np
 from qpforms.core import offsets, precise
 from qpforms.core.arrays import EPS, Array, Index, Mask, length, where, within
 from qpforms.core.form import Form, Point
-from qpforms.core.jit import jit, jit_finite, larger, smaller
+from qpforms.core.jit import jit_finite, larger, smaller
 from qpforms.core.rows import SCORE_ACCURACY
 
 Sums = tuple[float, ...]  # all that a bound needs of the rows; see `_sums`
@@ -235,18 +235,12 @@ def room(form: Form, gamma: Array) -> Array:
 
 def clip(form: Form, gamma: Array) -> Array:
     """γ, which may be a pair, as a pair inside its box."""
-    clipped = gamma.copy() if gamma.ndim == 2 else precise.as_pair(gamma)
-    _clip(form.caps, clipped)
+    clipped = np.zeros((2, form.n))
+    high = np.fmax(gamma if gamma.ndim == 1 else gamma[0], 0.0, out=clipped[0])
+    np.minimum(high, form.caps, out=high)
+    if gamma.ndim == 2:
+        np.copyto(clipped[1], gamma[1], where=(high > 0) & (form.caps - gamma[0] > gamma[1]))
     return clipped
-
-
-@jit
-def _clip(caps: Array, gamma: Array) -> None:
-    for i in range(len(caps)):
-        high, low = gamma[0, i], gamma[1, i]
-        is_full, is_empty = caps[i] - high <= low, not high > 0
-        gamma[0, i] = 0.0 if is_empty else caps[i] if is_full else high
-        gamma[1, i] = 0.0 if is_empty | is_full else low
 
 
 def repair(form: Form, gamma: Array) -> Array:
@@ -265,13 +259,5 @@ def repair(form: Form, gamma: Array) -> Array:
 
 def misplaced(form: Form, gamma: Array, r: Array, tolerance: float) -> Index:
     """The rows whose multipliers, a pair, contradict the sign of their shortfall."""
-    wrong = np.empty(form.n, dtype=np.bool_)
-    _misplaced(form.caps, gamma, r, tolerance, wrong)
-    return where(wrong)
-
-
-@jit
-def _misplaced(caps: Array, gamma: Array, r: Array, tolerance: float, wrong: Mask) -> None:
-    for i in range(len(r)):
-        should_rise = (r[i] > tolerance) & (caps[i] - gamma[0, i] > gamma[1, i])
-        wrong[i] = should_rise | ((r[i] < -tolerance) & (gamma[0, i] > 0))
+    has_room = (gamma[0] < form.caps) | (gamma[1] < 0)
+    return where(((r > tolerance) & has_room) | ((r < -tolerance) & (gamma[0] > 0)))

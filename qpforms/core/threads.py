@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import pairwise
@@ -17,11 +17,6 @@ T = TypeVar("T")
 # Starting a thread costs about as much as this many simple operations.
 WORK_PER_THREAD = 400_000
 
-_LIMITING = threading.Lock()  # the limit is process-wide, and must be restored in order
-if hasattr(os, "register_at_fork"):  # a child must not inherit it locked
-    _free = _LIMITING.release
-    os.register_at_fork(before=_LIMITING.acquire, after_in_parent=_free, after_in_child=_free)
-
 
 def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
     """Run job on slices of range(count), in parallel if that pays, and return their results.
@@ -30,7 +25,7 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
     """
     threads = min(count, int(work // WORK_PER_THREAD))
     if threads > 1:
-        threads = min([threads, *(library.num_threads for library in _blas().lib_controllers)])
+        threads = min([threads, *_SERIAL.allowed()])
     if threads <= 1:
         return [job(slice(0, count))]
     first, *rest = (
@@ -41,20 +36,57 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
         return [job(first), *(future.result() for future in others)]
 
 
-def alone(work: float) -> AbstractContextManager[Any]:
-    """Keep a call to SciPy's LAPACK on one thread, if it is large enough to wake others.
+def alone(wanted: bool = True) -> AbstractContextManager[Any]:
+    """Keep BLAS on one thread, but leave `split` its own.
 
-    SciPy and NumPy each bring a BLAS, and the idle threads of one starve the other.
+    After a small job BLAS's threads spin, and starve all others: those of `split`, and those of the
+    second BLAS, as NumPy and SciPy each bring one.
     """
-    return _one_thread() if work > 4000 else contextlib.nullcontext()
+    return _SERIAL if wanted else contextlib.nullcontext()
 
 
-@contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
-    with _LIMITING, _blas().limit(limits=1):
-        yield
+class _Serial:
+    """The limit is process-wide, so the first caller sets it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.callers = threading.Lock(), 0
+        self.before: list[int] = []
+
+    def allowed(self) -> list[int]:
+        """The user's limit for each BLAS."""
+        with self.lock:
+            return self.before or [library.get_num_threads() for library in _blas()]
+
+    def __enter__(self) -> None:
+        with self.lock:
+            self.callers += 1
+            if self.callers == 1:
+                self.before = [library.get_num_threads() for library in _blas()]
+                self._set([1] * len(self.before))
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if not self.callers:
+                self._set(self.before)
+                self.before = []
+
+    def forget_parent(self) -> None:
+        """A forked child has none of the threads that held the limit or the lock."""
+        self._set(self.before)
+        self.__init__()
+
+    def _set(self, counts: list[int]) -> None:
+        if max(self.before, default=1) > 1:
+            for library, count in zip(_blas(), counts, strict=True):
+                library.set_num_threads(count)
 
 
 @functools.cache
-def _blas() -> Any:
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+_SERIAL = _Serial()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_SERIAL.forget_parent)

@@ -26,7 +26,7 @@ class Basis:
         self.is_clear = len(self.rest) <= len(self.columns)  # clearly independent, that is
         if len(self.rest) and self.is_clear:
             by_size, space = (-np.abs(self.Z).max(axis=0)).argsort(), 64 * len(self.rest) + 64
-            with threads.alone(self.Z.size):
+            with threads.alone(self.Z.size > 4000):
                 packed, order, reflectors, _, _ = lapack.dgeqp3(self.Z.take(by_size, 1).T, space, 1)
                 Q = lapack.dorgqr(packed, reflectors, space)[0]
             self.order, self.R = order - 1, np.asfortranarray(packed[: len(self.rest)])
@@ -85,7 +85,7 @@ def _independent(form: Form, index: Index, preference: Array) -> Index:
         return index[:anchors]
     Z /= np.abs(Z).max(axis=0) + 1e-300
     Z *= np.maximum(preference[anchors:] / preference[0], 1e-3)[:, None]
-    with threads.alone(Z.size):
+    with threads.alone(Z.size > 4000):
         packed, order, _, _, _ = lapack.dgeqp3(Z.T, 64 * len(Z) + 64, 1)
     pivots = np.abs(packed.diagonal())
     rank = int((pivots > 1e-10 * pivots[0]).sum())
