@@ -144,9 +144,11 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
 def test_solves_leave_the_limit_on_blas_threads_as_it_was():
     X, y = blobs(0, 3000, 5)
     with threadpool_limits(3, "blas"), ThreadPoolExecutor(4) as pool:
+        before = threadpool_info()
         list(pool.map(lambda C: qp.solve(qp.soft_margin(X, y, C)), range(1, 17)))
         with pytest.raises(qp.InputError):
             qp.solve(qp.soft_margin(X, y, 1), solver_options={"unknown": 1})
-        assert {
-            blas["num_threads"] for blas in threadpool_info() if blas["user_api"] == "blas"
-        } == {3}
+        assert threadpool_info() == before
+        assert len(threads.split(lambda part: part, 100, work=1e9)) == 3
+        with threads.alone():
+            assert len(threads.split(lambda part: part, 100, work=1e9)) == 3

@@ -25,7 +25,7 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
     """
     threads = min(count, int(work // WORK_PER_THREAD))
     if threads > 1:
-        threads = min([threads, *_SERIAL.allowed()])
+        threads = min(threads, _SERIAL.allowed())
     if threads <= 1:
         return [job(slice(0, count))]
     first, *rest = (
@@ -52,16 +52,16 @@ class _Serial:
         self.lock, self.callers = threading.Lock(), 0
         self.before: list[int] = []
 
-    def allowed(self) -> list[int]:
-        """The user's limit for each BLAS."""
+    def allowed(self) -> int:
+        """The user's limit. Some packages bring a BLAS that is built for one thread."""
         with self.lock:
-            return self.before or [library.get_num_threads() for library in _blas()]
+            return max(self.before or _counts(), default=1)
 
     def __enter__(self) -> None:
         with self.lock:
             self.callers += 1
             if self.callers == 1:
-                self.before = [library.get_num_threads() for library in _blas()]
+                self.before = _counts()
                 self._set([1] * len(self.before))
 
     def __exit__(self, *_: object) -> None:
@@ -80,6 +80,10 @@ class _Serial:
         if max(self.before, default=1) > 1:
             for library, count in zip(_blas(), counts, strict=True):
                 library.set_num_threads(count)
+
+
+def _counts() -> list[int]:
+    return [library.get_num_threads() for library in _blas()]
 
 
 @functools.cache
