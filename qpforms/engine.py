@@ -94,7 +94,8 @@ def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solut
 def _serial(task: Task) -> AbstractContextManager[Any]:
     """One BLAS thread, unless a kernel or many columns give it matrices that are worth sharing."""
     rows = task.data.rows
-    return threads.alone(rows.explicit and min(rows.n, rows.d) < 200)
+    wakes_blas = rows.n * rows.d > 2000
+    return threads.alone(wakes_blas and rows.explicit and min(rows.n, rows.d) < 200)
 
 
 def _warm_start(task: Task, warm: Solution) -> Point | None:
