@@ -54,5 +54,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as root, run_notebook(Path(root), [SETUP]) as page:
         header("program", "kernel", "median, ms", "95th percentile")
         for kernel in ("None", "qp.RBF(0.5)"):
-            for program in qp.PROGRAMS:
+            # These classes overlap, so a drag leaves the hard margin's scene as it is.
+            for program in (name for name in qp.PROGRAMS if name != "hard_margin"):
                 row(program, kernel, *drag(page, program, kernel))
