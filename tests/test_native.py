@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
 import qpforms as qp
+from qpforms.solvers import smoothing
+from qpforms.solvers.clock import Clock
 
 
 def documents(seed, n, d, density):
@@ -188,6 +190,14 @@ def test_few_rows_with_a_column_of_timestamps(name, n, d):
 def test_rows_that_are_all_zero(nu):
     solution = qp.solve(qp.one_class_nu(np.zeros((3, 2)), nu))
     assert (solution.status, solution.objective, solution.degenerate) == ("optimal", 0, True)
+
+
+def test_sleeping_rows_are_held_on_their_own_side():
+    X, y = blobs(0, n=130_000, d=50)
+    located = smoothing.locate(qp.soft_margin(X, y, 1).statement.task().form, 200, Clock())
+    r = 1 - y * (X @ located.x[:-1] + located.x[-1])
+    far = np.setdiff1d(np.arange(len(y)), located.near)
+    assert len(far) > 100_000 and (located.gamma[far] == (r[far] > 0)).all()
 
 
 def test_one_document_with_both_labels_is_infeasible():

@@ -84,7 +84,10 @@ class _Hinge:
 
     def enter(self, sample: Sample) -> None:
         """Go on to more rows."""
-        reach = self.caution * self.h
+        # The sample's shortfalls are off by about `error` times h, which may be more than 1.
+        pulling, held = np.count_nonzero(self.gamma[self.sample[0]]), len(within(self.r, self.h))
+        error = 2 * (len(self.x) * pulling) ** 0.5 / max(held, 1)
+        reach = max(self.caution, 1 + 4 * error) * self.h
         is_narrow = self.caps.dot(np.abs(self.r) < reach) < 0.45 * self.sample[1].sum()
         self.sample = sample
         self._scan(reach if is_narrow and len(sample[0]) > self.few else np.inf)
