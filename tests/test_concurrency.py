@@ -9,6 +9,7 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import cvxpy as cp
@@ -152,3 +153,118 @@ def test_solves_leave_the_limit_on_blas_threads_as_it_was():
         assert len(threads.split(lambda part: part, 100, work=1e9)) == 3
         with threads.alone():
             assert len(threads.split(lambda part: part, 100, work=1e9)) == 3
+
+
+def blas_counts():
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return {pool["num_threads"] for pool in pools if pool.get("threading_layer") != "disabled"}
+
+
+def parts():
+    return len(threads.split(lambda part: part, 100, work=1e9))
+
+
+def on(thread, job, *arguments):
+    return thread.submit(job, *arguments).result(PATIENCE)
+
+
+@pytest.fixture
+def two_threads():
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        yield first, second
+
+
+@pytest.fixture
+def three_blas_threads():
+    """A count that no living thread owns, as at the start of a process."""
+    if not blas_counts():
+        pytest.skip("threadpoolctl sees no BLAS")
+    with ThreadPoolExecutor(1) as thread:
+        limit = on(thread, threadpool_limits, 3, "blas")
+    yield
+    with ThreadPoolExecutor(1) as thread:
+        on(thread, limit.restore_original_limits)
+
+
+@pytest.fixture
+def libraries(monkeypatch):
+    """Stand-ins for all that threadpoolctl finds."""
+    found = {"blas": [], "openmp": []}
+    monkeypatch.setattr(threads, "_libraries", found.get)
+    threads._blas.cache_clear()
+    yield found
+    threads._blas.cache_clear()
+
+
+def overlap(two_threads, counts):
+    """The first thread in is the first out. Gives the counts that each saw while both were in."""
+    holds = {thread: ExitStack() for thread in two_threads}
+    for thread, hold in holds.items():
+        on(thread, hold.enter_context, threads.alone())
+    inside = [on(thread, counts) for thread in holds]
+    for thread, hold in holds.items():
+        on(thread, hold.close)
+    return inside
+
+
+def test_overlapping_solves_give_blas_back_to_every_thread(three_blas_threads, two_threads):
+    def limited():
+        with threadpool_limits(2, "blas"):
+            return blas_counts()
+
+    before = [on(thread, blas_counts) for thread in two_threads]
+    assert overlap(two_threads, blas_counts) == [{1}, {1}]
+    assert [on(thread, blas_counts) for thread in two_threads] == before
+    assert [limited(), *(on(thread, limited) for thread in two_threads)] == [{2}] * 3
+
+
+def test_a_limit_that_is_set_during_a_solve_stands(three_blas_threads):
+    with threads.alone(), ThreadPoolExecutor(1) as thread:
+        on(thread, threadpool_limits, 2, "blas")
+    assert blas_counts() == {2}
+
+
+class SharedBlas:
+    internal_api = "mkl"
+    count = 4
+
+    def get_num_threads(self):
+        return self.count
+
+    def set_num_threads(self, count):
+        self.count = count
+
+
+class SerialBlas(SharedBlas):
+    threading_layer = "disabled"
+    count = 1
+
+
+class PerThreadBlas(SharedBlas, threading.local):
+    pass
+
+
+@pytest.mark.parametrize("kind", [SharedBlas, PerThreadBlas])
+def test_another_blas_gets_its_count_back_whatever_its_scope(kind, libraries, two_threads):
+    blas = kind()
+    libraries["blas"].append(blas)
+    assert overlap(two_threads, blas.get_num_threads) == [1, 1]
+    assert [on(thread, blas.get_num_threads) for thread in two_threads] == [4, 4]
+    with threads.alone():
+        assert parts() == 4
+
+
+def test_without_a_visible_blas_passes_use_the_cores_that_the_user_allows(libraries, monkeypatch):
+    monkeypatch.setattr(threads, "_cores", lambda: 6)
+    for variable in threads.LIMIT_VARIABLES:
+        monkeypatch.delenv(variable, raising=False)
+    assert parts() == 6
+    libraries["blas"].append(SerialBlas())
+    threads._blas.cache_clear()
+    assert parts() == 6
+    libraries["openmp"].append(SharedBlas())
+    assert parts() == 4
+    monkeypatch.setenv("OMP_NUM_THREADS", "3,1")
+    assert parts() == 3
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "1")
+    assert parts() == 1

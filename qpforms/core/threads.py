@@ -4,9 +4,10 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ T = TypeVar("T")
 
 # Starting a thread costs about as much as this many simple operations.
 WORK_PER_THREAD = 400_000
+# What limits Apple's Accelerate. joblib sets both in its workers, and Dask the second.
+LIMIT_VARIABLES = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
 
 
 def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
@@ -25,7 +28,7 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
     """
     threads = min(count, int(work // WORK_PER_THREAD))
     if threads > 1:
-        threads = min(threads, _SERIAL.allowed())
+        threads = min(threads, _allowed())
     if threads <= 1:
         return [job(slice(0, count))]
     first, *rest = (
@@ -36,61 +39,139 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
         return [job(first), *(future.result() for future in others)]
 
 
-def alone(wanted: bool = True) -> AbstractContextManager[Any]:
+def alone(wanted: bool = True) -> AbstractContextManager[None]:
     """Keep BLAS on one thread, but leave `split` its own.
 
     After a small job BLAS's threads spin, and starve all others: those of `split`, and those of the
     second BLAS, as NumPy and SciPy each bring one.
     """
-    return _SERIAL if wanted else contextlib.nullcontext()
+    return _hold_all() if wanted else contextlib.nullcontext()
 
 
-class _Serial:
-    """The limit is process-wide, so the first caller sets it and the last one lifts it."""
+@contextlib.contextmanager
+def _hold_all() -> Iterator[None]:
+    with _PROCESS, _THREAD:
+        yield
 
-    def __init__(self) -> None:
-        self.lock, self.callers = threading.Lock(), 0
-        self.before: list[int] = []
 
-    def allowed(self) -> int:
-        """The user's limit. Some packages bring a BLAS that is built for one thread."""
+def _allowed() -> int:
+    """The user's limit, whether or not `alone` has lowered BLAS's count."""
+    limits = _PROCESS.limits() + _THREAD.limits()
+    return max(limits) if limits else _allowed_without_blas()
+
+
+def _allowed_without_blas() -> int:
+    """The cores, or any lower limit that the user has set. threadpoolctl cannot see Accelerate."""
+    limits = [_cores()]
+    for variable in LIMIT_VARIABLES:
+        outermost = os.environ.get(variable, "").partition(",")[0].strip()
+        if outermost.isdecimal() and int(outermost) > 0:
+            limits.append(int(outermost))
+    limits += [library.get_num_threads() or 1 for library in _libraries("openmp")]
+    return min(limits)
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class _Blas:
+    """One loaded library's count of threads."""
+
+    count: Callable[[], int]
+    set_count: Callable[[int], object]
+
+
+class _Hold:
+    """Holds some libraries to one thread: the first caller sets that, and the last one lifts it."""
+
+    def __init__(self, process_wide: bool) -> None:
+        self.process_wide = process_wide
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.lowered: list[tuple[_Blas, int]] = []  # each with the count that it had
+
+    def limits(self) -> list[int]:
+        """The libraries' counts, and those that this hold has replaced."""
         with self.lock:
-            return max(self.before or _counts(), default=1)
+            current = [blas.count() for blas in _blas(self.process_wide)]
+            return current + [count for _, count in self.lowered]
 
     def __enter__(self) -> None:
         with self.lock:
+            if self.callers == 0:
+                self._lower()
             self.callers += 1
-            if self.callers == 1:
-                self.before = _counts()
-                self._set([1] * len(self.before))
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.callers -= 1
-            if not self.callers:
-                self._set(self.before)
-                self.before = []
+            if self.callers == 0:
+                self._restore()
 
     def forget_parent(self) -> None:
         """A forked child has none of the threads that held the limit or the lock."""
-        self._set(self.before)
-        self.__init__()
+        self._restore()
+        self.__init__(self.process_wide)
 
-    def _set(self, counts: list[int]) -> None:
-        if max(self.before, default=1) > 1:
-            for library, count in zip(_blas(), counts, strict=True):
-                library.set_num_threads(count)
+    def _lower(self) -> None:
+        for blas in _blas(self.process_wide):
+            count = blas.count()
+            if count > 1:  # a count of 1 may be another thread's hold, so it is never put back
+                self.lowered.append((blas, count))
+                blas.set_count(1)
+
+    def _restore(self) -> None:
+        for blas, count in self.lowered:
+            if blas.count() == 1:  # or else the user has chosen another count meanwhile
+                blas.set_count(count)
+        self.lowered = []
 
 
-def _counts() -> list[int]:
-    return [library.get_num_threads() for library in _blas()]
+class _ThreadHold(_Hold, threading.local):
+    """A hold for each thread, as MKL and OpenMP keep a count for each."""
 
 
 @functools.cache
-def _blas() -> list[Any]:
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas(process_wide: bool) -> list[_Blas]:
+    """The libraries that are known to have one count for the whole process, or else the rest."""
+    libraries = list(filter(_has_threads, _libraries("blas")))
+    if process_wide:
+        return [_openblas(each) for each in libraries if _is_process_wide(each)]
+    rest = [each for each in libraries if not _is_process_wide(each)]
+    return [_Blas(each.get_num_threads, each.set_num_threads) for each in rest]
 
 
-_SERIAL = _Serial()
+def _has_threads(library: Any) -> bool:
+    """Some packages, such as SCS, bring a BLAS that is built for one thread. It shows no limit."""
+    is_serial = getattr(library, "threading_layer", None) == "disabled"
+    return not is_serial and library.get_num_threads() is not None
+
+
+def _is_process_wide(library: Any) -> bool:
+    return library.internal_api == "openblas" and library.threading_layer != "openmp"
+
+
+def _openblas(library: Any) -> _Blas:
+    """OpenBLAS's own functions, under the names that this build gives them.
+
+    threadpoolctl makes the first thread that sets the count its owner, and ignores all others.
+    """
+    getter = next(name for name in library.check_symbols if hasattr(library.dynlib, name))
+    setter = getter.replace("_get_", "_set_")
+    return _Blas(getattr(library.dynlib, getter), getattr(library.dynlib, setter))
+
+
+@functools.cache
+def _libraries(api: str) -> list[Any]:
+    """threadpoolctl's controllers, whose attributes differ from one library to the next."""
+    return threadpoolctl.ThreadpoolController().select(user_api=api).lib_controllers
+
+
+_PROCESS = _Hold(process_wide=True)
+_THREAD = _ThreadHold(process_wide=False)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_SERIAL.forget_parent)
+    os.register_at_fork(after_in_child=_PROCESS.forget_parent)
