@@ -1,13 +1,21 @@
 """`audit` on scikit-learn's models."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from conftest import blobs, may_fall_short
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.decomposition import NMF, PCA
+from sklearn.frozen import FrozenEstimator
+from sklearn.kernel_approximation import RBFSampler
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import SVC, LinearSVC, NuSVC, OneClassSVM
 
 import qpforms as qp
@@ -99,3 +107,87 @@ def test_linear_svc_can_solve_the_program_without_an_offset():
 def test_a_mismatch_is_refused(model, data, message):
     with pytest.raises(qp.InputError, match=message):
         qp.audit(model, *data)
+
+
+CODES = np.random.default_rng(0).integers(1, 6, (80, 40)).astype(float)
+KINDS = CODES[:, 0] + CODES[:, 1] > 6
+either_svm = pytest.mark.parametrize("svm", [SVC(kernel="linear"), LinearSVC()], ids=repr)
+
+
+def encoder(seed):
+    return TargetEncoder(cv=KFold(shuffle=True, random_state=seed))
+
+
+def assert_judged_on(rows, model, X, y=KINDS, **options):
+    before = pickle.dumps((model, X))
+    found = qp.audit(model, X, y, **options)
+    assert pickle.dumps((model, X)) == before
+    expected = qp.audit(model[-1], rows, y, **options)
+    assert found.objective == pytest.approx(expected.objective, rel=1e-9)
+    assert_allclose(found.xi, expected.xi, atol=1e-9)
+
+
+@may_fall_short
+@either_svm
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [PCA(5, svd_solver="randomized", iterated_power=1, random_state=0)],
+        [NMF(3, tol=1e-2, random_state=0)],
+        [encoder(0)],
+        ["passthrough", make_pipeline(encoder(0), StandardScaler()), None],
+        [OneHotEncoder()],
+        [StandardScaler(copy=False)],
+        [FrozenEstimator(StandardScaler().fit(CODES[:9]))],
+    ],
+    ids=["PCA", "NMF", "TargetEncoder", "nested", "sparse", "in place", "frozen"],
+)
+def test_a_pipeline_is_judged_on_the_rows_that_its_svm_saw(steps, svm):
+    model = clone(make_pipeline(*steps, svm)).fit(CODES.copy(), KINDS)
+    rows = clone(model[:-1]).fit_transform(CODES.copy(), KINDS)
+    assert_judged_on(rows, model, CODES.copy())
+
+
+@may_fall_short
+@either_svm
+def test_steps_that_a_refit_cannot_repeat_may_still_transform_as_in_training(svm):
+    model = make_pipeline(RBFSampler(gamma=0.01), clone(svm)).fit(CODES, KINDS)
+    assert_judged_on(model[0].transform(CODES), model, CODES)
+
+    weights = np.resize([1.0, 3], len(KINDS))
+    model = make_pipeline(StandardScaler(), clone(svm))
+    model.fit(CODES, KINDS, **{f"{name}__sample_weight": weights for name in model.named_steps})
+    assert_judged_on(model[0].transform(CODES), model, CODES, sample_weight=weights)
+
+
+@either_svm
+@pytest.mark.parametrize(
+    "step",
+    [encoder(None), encoder(np.random.RandomState(0)), PCA(5, svd_solver="randomized")],
+    ids=["no seed", "a RandomState", "PCA"],
+)
+def test_rows_that_were_left_to_chance_are_refused(step, svm):
+    model = clone(make_pipeline(step, svm)).fit(CODES, KINDS)
+    with pytest.raises(qp.InputError, match="integer random_state"):
+        qp.audit(model, CODES, KINDS)
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(), make_pipeline(StandardScaler(), LinearSVC())], ids=["SVC", "Pipeline"]
+)
+def test_integer_column_names_in_another_order_are_refused(model):
+    frame = pd.DataFrame(X)
+    with pytest.raises(qp.InputError, match="same order"):
+        qp.audit(model.fit(frame, Y), frame[[1, 0, 2]], Y)
+
+
+def test_a_large_offset_does_not_hide_other_rows():
+    with pytest.raises(qp.InputError, match="not the data"):
+        qp.audit(SVC().fit(X + 1e7, Y), X[:, ::-1] + 1e7, Y)
+
+
+def test_labels_and_weights_match_rows_by_position():
+    frame = pd.DataFrame(X, index=np.arange(len(Y))[::-1])
+    y, weights = pd.Series(Y), pd.Series(WEIGHTS)
+    model = make_pipeline("passthrough", SVC(tol=1e-10)).fit(frame, y, svc__sample_weight=weights)
+    assert qp.audit(model, frame, y, sample_weight=weights, tol=1e-4).status == "optimal"
