@@ -13,6 +13,7 @@ from routes import ROUTES, SOLVES, answer, in_dask
 import qpforms as qp
 from qpforms.blocks import dataset
 from qpforms.estimators import SoftMarginSVM
+from qpforms.modeling.backends import TIME_LIMIT_OPTION
 from qpforms.solvers.clock import Clock
 
 
@@ -120,3 +121,18 @@ def test_ctrl_c_inside_a_solvers_own_library():
     command = [sys.executable, "-c", INTERRUPTED.format(ENDLESS)]
     printed = subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
     assert all(f"stopped {solver}" in printed for solver in ENDLESS)
+
+
+@may_fall_short
+@pytest.mark.parametrize("solver", ["native", "smo", *TIME_LIMIT_OPTION])
+def test_every_solver_takes_the_least_and_the_greatest_time_limits(solver):
+    problem = qp.soft_margin(*blobs(0), 1)
+    assert qp.solve(problem, solver, time_limit=0).status == "limit"
+    for limit in (1e19, sys.float_info.max, np.inf):
+        assert qp.solve(problem, solver, time_limit=limit).status == "optimal"
+
+
+def test_an_infinite_limit_suits_a_solver_that_takes_none(monkeypatch):
+    monkeypatch.delitem(TIME_LIMIT_OPTION, "clarabel")
+    problem = qp.soft_margin(*blobs(0), 1)
+    assert qp.solve(problem, "clarabel", time_limit=np.inf).status == "optimal"

@@ -68,6 +68,7 @@ TIME_LIMIT_OPTION = {
     "highs": "time_limit",
     "scs": "time_limit_secs",
 }
+LEAST_SECONDS = 1e-6  # SCS takes a limit of 0 for no limit
 # These libraries catch Ctrl-C themselves, and only note it in their result.
 RAW_STATUS: dict[str, Callable[[Any], str]] = {
     "osqp": lambda raw: raw.info.status,
@@ -160,8 +161,8 @@ def _options(settings: Settings, clock: Clock, attempt: int) -> dict[str, Any]:
     """Our tight settings and the time that is left, under the caller's own options."""
     variants = VARIANTS.get(settings.solver, [{}])
     chosen = TIGHT.get(settings.solver, {}) | variants[attempt % len(variants)]
-    if settings.time_limit is not None:
+    if clock.remaining < np.inf:  # an infinite limit is none, and SCS refuses it
         if settings.solver not in TIME_LIMIT_OPTION:
             raise InputError(f"time_limit cannot be set for {settings.solver}; use solver_options.")
-        chosen[TIME_LIMIT_OPTION[settings.solver]] = max(clock.remaining, 1e-6)
+        chosen[TIME_LIMIT_OPTION[settings.solver]] = max(clock.remaining, LEAST_SECONDS)
     return chosen | (settings.solver_options or {})
