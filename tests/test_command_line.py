@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -147,6 +148,36 @@ def test_a_solvers_chatter_stays_out_of_the_json(capfd, monkeypatch):
     assert main(["solve", "3", "clean.csv", "--solver", "osqp", "--json"]) == 0
     printed = capfd.readouterr()
     assert json.loads(printed.out)["status"] == "optimal" and "OSQP v" in printed.err
+
+
+CHATTY = """
+import ctypes, os, sys
+from qpforms.cli import commands, main
+solve = commands.solve
+def chatty(arguments):
+    os.write(1, b"written ")
+    ctypes.CDLL(None).printf(b"buffered")
+    return solve(arguments)
+commands.solve = chatty
+sys.exit(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell and C library")
+@pytest.mark.parametrize(("redirection", "chatter"), [("", "written buffered"), ("2>&-", "")])
+def test_output_from_c_stays_out_of_the_json(redirection, chatter, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # it would switch off C's buffer too
+    shell = ["sh", "-c", f'"$@" {redirection}', "sh"]
+    command = [*shell, sys.executable, "-c", CHATTY, "solve", "3", "clean.csv", "--json"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(printed.stdout)["status"] == "optimal"
+    assert printed.stderr == chatter
+
+
+def test_a_failed_run_gives_stdout_back(capfd):
+    assert main(["solve", "3", "absent.csv"]) == 2
+    os.write(1, b"mine")
+    assert capfd.readouterr().out == "mine"
 
 
 def test_ctrl_c_is_one_line_and_writes_no_file(capsys, monkeypatch):
