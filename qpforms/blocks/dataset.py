@@ -1,6 +1,5 @@
 """The first pass: check every block, and learn what all of them need to know of the others."""
 
-import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -10,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpforms import sources
+from qpforms.blocks.checksums import Checksums
 from qpforms.core import inputs, precise
-from qpforms.core.arrays import Array, Matrix, dense, where
+from qpforms.core.arrays import Array, dense, where
 from qpforms.core.data import Data, refuse_tiny, require_both_classes
 from qpforms.core.form import Form
 from qpforms.core.rows import Extent, MatrixRows, Rows
@@ -47,7 +47,7 @@ class Reader:
     extent: Extent  # of the rows with a positive weight
     classes: NDArray | None
     columns: inputs.Names
-    marks: tuple[int, ...]  # for each block
+    checksums: tuple[Checksums, ...]  # for each block
     class_weights: Array | None = None
     mirrored: bool = False
 
@@ -55,11 +55,7 @@ class Reader:
         X = inputs.read_frame(piece.X)[0] if hasattr(type(piece.X), "columns") else piece.X
         X = inputs.read_numbers(dense(X), "X", copy=False)
         X = X[:, None] if X.ndim == 1 else X
-        if _mark(X) != self.marks[piece.number]:
-            raise InputError(
-                f"X changed between passes, in the block that starts at row {piece.first}. If it "
-                "comes from a shuffle or a random draw, persist it or write it to files first."
-            )
+        self.checksums[piece.number].verify(X, piece)
         weights = np.ones(len(X)) if piece.weights is None else piece.weights
         return self.data(X, piece.y, inputs.read_numbers(weights, "weights", copy=False).ravel())
 
@@ -96,8 +92,9 @@ class Dataset:
                 f"X has {source.d:,} columns, but Dask input may have {sources.MAX_COLUMNS:,} at "
                 "most. Pass it in memory, as a sparse matrix if it is one."
             )
-        job = partial(_survey, labelled, source.weights_name, working_rows(source.d) / source.n)
-        marks, labels, extents, totals, drawn = source.reduce(
+        share = working_rows(source.d) / source.n
+        job = partial(_survey, labelled, source.weights_name, share, source.is_recomputed)
+        checksums, labels, extents, totals, drawn = source.reduce(
             job, _chained, _distinct, _enclosing, add_pairs, _chained
         )
         classes = _two_classes(labels) if labelled else None
@@ -105,7 +102,7 @@ class Dataset:
             raise inputs.no_weight(source.weights_name)
         refuse_tiny(extents[0])
         X, y, weights = map(np.concatenate, zip(*drawn, strict=True))
-        reader = Reader(extents[0], classes, source.columns, tuple(marks))
+        reader = Reader(extents[0], classes, source.columns, tuple(checksums))
         dataset = cls(
             source, reader, totals[:, -1], totals[0, :-1] / totals[0, -1], (X, y, weights)
         )
@@ -125,20 +122,25 @@ class Dataset:
         return replace(self, reader=replace(self.reader, mirrored=True))
 
 
-def _survey(labelled: bool, weights_name: str, share: float, piece: Piece) -> Reply:
-    points, _ = inputs.read_rows(dense(piece.X), copy=False, first=piece.first)
+def _survey(
+    labelled: bool, weights_name: str, share: float, is_recomputed: bool, piece: Piece
+) -> Reply:
+    row_names = piece.row_names
+    points, names = inputs.read_rows(dense(piece.X), copy=False, first=row_names)
+    _refuse_rounded(points, names)
     n, X = points.n, points.X
     weights, labels, distinct = np.ones(n), np.zeros(n, dtype=np.int8), []
     if piece.weights is not None:
-        weights = inputs.read_some_weights(piece.weights, n, weights_name, piece.first)
+        weights = inputs.read_some_weights(piece.weights, n, weights_name, row_names)
     if labelled:
         import pandas
 
-        labels = inputs.read_some_labels(piece.y, n, piece.first)
+        labels = inputs.read_some_labels(piece.y, n, row_names)
         distinct = [pandas.unique(labels)[: LISTED_LABELS + 1].astype(labels.dtype)]
+    checksums = Checksums.of(dense(X), piece, of_every_row=is_recomputed)
     totals = np.zeros((2, points.d + 1))
     if not len(kept := where(weights > 0)):
-        return [_mark(X)], distinct, [], totals, []
+        return [checksums], distinct, [], totals, []
     totals[:, -1:] = precise.weighted_sum(weights[:, None], np.ones(n))
     if not labelled:
         totals[0, :-1] = points.combine(weights)
@@ -148,12 +150,20 @@ def _survey(labelled: bool, weights_name: str, share: float, piece: Piece) -> Re
     form = Form(rows, sign, sign, weights[kept], 1.0, (1.0, 0.0), totals)
     index, stands_for = smoothing.representatives(form, 2 + int(share * n))
     drawn = X[kept[index]], labels[kept[index]], stands_for
-    return [_mark(X)], distinct, [rows.extent], totals, [drawn]
+    return [checksums], distinct, [rows.extent], totals, [drawn]
 
 
-def _mark(X: Matrix) -> int:
-    """A checksum of a few rows, which tells when a block comes back in another order."""
-    return zlib.crc32(np.ascontiguousarray(X[:: 1 + X.shape[0] // 16]).tobytes(), X.shape[0])
+def _refuse_rounded(points: MatrixRows, names: inputs.Names) -> None:
+    """The proof would be about other numbers than the caller's."""
+    if points.low is None:
+        return
+    column = int(dense(points.low).any(axis=0).argmax())
+    name = repr(names[column]) if names else column
+    raise InputError(
+        f"Column {name} of X has numbers that float64 cannot hold exactly, such as integers above "
+        "2**53, and rows in blocks are read as float64. Subtract a common offset from the column, "
+        "or accept the rounding with X.astype(float)."
+    )
 
 
 def add_pairs(pairs: Any) -> Array:

@@ -22,6 +22,8 @@ from qpforms.outcome import Candidate, Outcome
 from qpforms.solution import Solution, Status
 from qpforms.sources.base import Column
 
+TABLE_COLUMNS = ("sign", "scores", "xi", "alpha", "beta", "case")
+
 
 def run(dataset: Dataset, program: Program, value: float, settings: Settings) -> "BlockOutcome":
     rows = Operator(dataset, Statement.of(dataset, program, value))
@@ -46,10 +48,12 @@ class BlockOutcome(Outcome):
 
     def solution(self, tol: float) -> Solution:
         task, witness, common = self.task, self.witness, self._common()
-        common["data"] = None  # the sample is not the caller's X
+        source = self.rows.dataset.source
+        common |= dict.fromkeys(("data", "index", "signs", "weights"))  # those are the sample's
         if isinstance(witness, Overlap):
             job = partial(results.overlap, self.rows.statement, self.rows.halves, self.multipliers)
-            weights = self.rows.dataset.source.collect(job, {"weights": self._per_row()})["weights"]
+            weights = source.collect(job, {"weights": self._per_row()})["weights"]
+            weights = source.by_position(weights)
             return BlockSolution(
                 status=Status.INFEASIBLE, objective=np.inf, infeasibility=weights, **common
             )
@@ -62,12 +66,13 @@ class BlockOutcome(Outcome):
         columns = {name: self._per_row() for name in ("scores", "xi", "alpha", "beta")}
         columns |= {name: Column(np.intp, sizes[k]) for k, name in enumerate(SETS)}
         columns["case"] = self._per_row(np.int8)
+        if task.program.paired or task.data.signs is not None:
+            columns["sign"] = self._per_row(np.int8)
         if not task.program.paired:
             columns |= {"by_class": Column(np.intp, sizes[3]), "signed": Column(float, sizes[3])}
-        job = partial(
-            results.per_row, self.rows.statement, view, classifier, self.rows.dataset.source.n
-        )
-        values = self.rows.dataset.source.collect(job, columns)
+        job = partial(results.per_row, self.rows.statement, view, classifier, source.n)
+        collected = source.collect(job, columns)
+        values = {name: source.by_position(array) for name, array in collected.items()}
         size = len(values["alpha"]) // task.copies
         alphas = [values["alpha"][k * size : (k + 1) * size] for k in range(task.copies)]
         v = witness.form.kappa * witness.dual.moment[0, :-1]
@@ -78,6 +83,9 @@ class BlockOutcome(Outcome):
             degenerate=outcome.is_degenerate(task, witness, self.rows.dataset.mean),
             classifier=classifier,
             per_row=values,
+            columns={name: collected[name] for name in TABLE_COLUMNS if name in collected},
+            lazy_index=source.index,
+            halves=self.rows.halves,
             class_support=sizes[3].sum(axis=1),
             **{name: values[name] for name in ("scores", *SETS)},
             **outcome.by_name(task, x, values["xi"], alphas, values["beta"]),

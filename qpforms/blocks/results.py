@@ -69,6 +69,7 @@ def per_row(
 ) -> dict[str, list[NDArray]]:
     block, names = statement.block(piece), ("xi", "alpha", "beta")
     task, size = block.task, _size(block)
+    values: dict[str, NDArray]
     if block.form.n:
         own = _Judged(view, block)
         values = {name: task.expand(getattr(own, name)) for name in names}
@@ -78,6 +79,10 @@ def per_row(
         sets, r = dict.fromkeys(SETS, np.arange(0)), np.empty(0)
     values["scores"] = outcome.row_scores(task, classifier, view.x, r)
     values["case"] = row_cases(size, sets["on_margin"], sets["violators"], task.data.weights)
+    if task.program.paired:
+        values["sign"] = np.repeat(np.array([1, -1], dtype=np.int8), size // 2)
+    elif task.data.signs is not None:
+        values["sign"] = task.data.signs.astype(np.int8)
 
     def among_all(index: Index) -> Index:
         half, row = np.divmod(index, size // view.halves)

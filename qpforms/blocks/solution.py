@@ -7,7 +7,8 @@ import numpy as np
 
 from qpforms.core import inputs
 from qpforms.core.arrays import Index, frozen
-from qpforms.solution import Solution, row_frame
+from qpforms.solution import Solution
+from qpforms.sources.base import LazyIndex
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -16,6 +17,10 @@ class BlockSolution(Solution):
 
     per_row: dict[str, Any] = field(default_factory=dict)
     class_support: Index | None = None  # the number of support rows in each class
+    # For `to_frame`, whose index lets it show rows even if they have no fixed order.
+    columns: dict[str, Any] = field(default_factory=dict)
+    lazy_index: LazyIndex | None = None
+    halves: int = 1
 
     @property
     def alpha(self) -> Any:
@@ -24,21 +29,17 @@ class BlockSolution(Solution):
 
     def to_frame(self) -> Any:
         """As `Solution.to_frame`, but with Dask input it is a Dask dataframe."""
-        self._require_classifier()
-        case, columns = self.per_row["case"], self._row_columns()
-        if not inputs.is_dask(case):
-            return row_frame(case, columns)
-        from dask.dataframe import from_delayed
-        from dask.delayed import delayed
+        from qpforms.blocks.table import Table  # only tables pay for loading pandas
 
-        firsts = np.cumsum([0, *case.chunks[0]]).tolist()
-        chunks = {name: values.to_delayed() for name, values in columns.items()}
-        parts = [
-            delayed(row_frame)(part, {name: chunks[name][k] for name in chunks}, firsts[k])
-            for k, part in enumerate(case.to_delayed())
-        ]
-        meta = row_frame(np.empty(0, np.int8), dict.fromkeys(columns, np.empty(0)))
-        return from_delayed(parts, meta, (*firsts[:-1], firsts[-1] - 1))
+        classes = self._require_classifier().classes
+        values = dict(self.columns)
+        if self.xi is None:  # the program has no slacks
+            del values["xi"], values["beta"]
+        n = len(values["case"]) // self.halves
+        table = Table(classes, self.degenerate, n, is_paired=self.halves == 2)
+        if inputs.is_dask(values["case"]):
+            return table.lazy(values, self.lazy_index)
+        return table.whole(values)
 
     @property
     def lists_rows(self) -> bool:

@@ -38,7 +38,7 @@ def open_source(X: Any, y: Any = None, weights: Any = None, name: str = "weights
 def map_rows(source: Source, job: Callable[[MatrixRows], NDArray], dtype: Any = float) -> Any:
     """One value for each row, from a function of a block of checked rows."""
     columns = {"values": Column(dtype, source.counts[None])}
-    return source.collect(partial(_on_rows, job), columns)["values"]
+    return source.by_position(source.collect(partial(_on_rows, job), columns)["values"])
 
 
 def choose(classes: NDArray, is_second: Any) -> Any:
@@ -50,4 +50,4 @@ def choose(classes: NDArray, is_second: Any) -> Any:
 
 
 def _on_rows(job: Callable[[MatrixRows], NDArray], piece: Piece) -> dict[str, list[NDArray]]:
-    return {"values": [job(inputs.read_rows(piece.X, copy=False, first=piece.first)[0])]}
+    return {"values": [job(inputs.read_rows(piece.X, copy=False, first=piece.row_names)[0])]}

@@ -1,30 +1,59 @@
 """A Dask array or dataframe. Each pass is one graph, for whichever scheduler is current."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-from dask.base import compute, persist
+import pandas
+from dask.base import persist
 from dask.delayed import Delayed, delayed
 from dask.task_spec import DataNode
 from numpy.typing import NDArray
 
-from qpforms.core import inputs
+from qpforms.core import frames, inputs
 from qpforms.errors import InputError
-from qpforms.sources.base import FAN_IN, Column, Piece, Reply, Source, merge
+from qpforms.sources.base import (
+    FAN_IN,
+    FIX_THE_ORDER,
+    Column,
+    LazyIndex,
+    Piece,
+    Reply,
+    Source,
+    changed,
+    merge,
+    only_counts,
+)
+from qpforms.sources.lineage import Lineage
+from qpforms.sources.partitions import Partitions
 
 
 class DaskSource(Source):
+    is_recomputed = True
+
     def __init__(self, X: Any, y: Any, weights: Any, weights_name: str) -> None:
-        parts, counts = _partitions(X, "X")
-        is_frame = X.ndim == 2 and not isinstance(X, da.Array)
-        head = X._meta if is_frame else np.empty((0, *map(int, X.shape[1:])))
-        super().__init__([count for count in counts if count], head, weights_name)
-        blocks = [part for part, count in zip(parts, counts, strict=True) if count]
-        beside = self._aligned(y, "y"), self._aligned(weights, weights_name)
-        self._blocks = list(zip(self.firsts.tolist(), blocks, *beside, strict=True))
+        self._X = Partitions.of(X, "X")
+        is_frame = not isinstance(X, da.Array)
+        is_table = is_frame and X.ndim == 2
+        head = X._meta if is_table else np.empty((0, *map(int, X.shape[1:])))
+        filled = np.flatnonzero(self._X.counts).tolist()
+        super().__init__([self._X.counts[k] for k in filled], head, weights_name)
+        self._layout = _Layout(X._meta.columns if is_table else None, weights_name)
+        blocks = [self._X.blocks[k] for k in filled]
+        labels = self._aligned(y, "y")
+        weights = self._aligned(weights, weights_name)
+        spans = self.firsts.tolist(), self.counts.tolist()
+        self._blocks = list(zip(*spans, blocks, labels, weights, strict=True))
+        if is_frame:
+            divisions = self._X.divisions
+            if divisions is not None:
+                divisions = (*(divisions[k] for k in filled), divisions[-1])
+            example = X._meta_nonempty.index[:1]
+            self.index = LazyIndex([block.index for block in blocks], example, divisions)
 
     def reduce(self, job: Callable[[Piece], Reply], *merges: Callable[[Any], Any]) -> Any:
         self.passes += 1
@@ -50,19 +79,30 @@ class DaskSource(Source):
             arrays[name] = da.concatenate(list(parts))
         return arrays
 
+    def by_position(self, values: Any) -> Any:
+        if not self._X.lineage.shuffles:
+            return values
+        return values.map_blocks(_refuse_positions, meta=values._meta)
+
     def _map(self, job: Callable[[Piece], Any]) -> list[Any]:
-        shared, run = _node(job), delayed(_run)
+        shared = _node(partial(self._layout.run, job))
+        run = delayed(_run)
         return [run(shared, number, *block) for number, block in enumerate(self._blocks)]
 
     def _aligned(self, values: Any, name: str) -> list[Any]:
-        """y or the weights, cut where X is. Rows are matched by position, not by index."""
+        """y or the weights, cut where X is. Rows are matched by position."""
         spans = list(zip(self.firsts.tolist(), self.counts.tolist(), strict=True))
         if values is None:
             return [None] * len(spans)
         if not inputs.is_dask(values):  # send them once, and not with every pass
+            self._require_one_order(Lineage(), name)
             array = self.in_memory(values, name).copy()  # lazy results outlive the call
+            if (index := frames.index_of(values)) is not None:
+                array = pandas.Series(array, index, dtype=array.dtype).iloc
             return list(persist(*(_node(array[first : first + count]) for first, count in spans)))
-        parts, counts = _partitions(values, name)
+        partitions = Partitions.of(values, name)
+        self._require_one_order(partitions.lineage, name)
+        parts, counts = partitions.blocks, partitions.counts
         if sum(counts) != self.n:
             raise InputError(
                 f"{name} has length {sum(counts)}, but needs {self.n} entries: one per row of X."
@@ -76,27 +116,74 @@ class DaskSource(Source):
             aligned.append(some[0] if whole else delayed(_cut)(skip, count, *some))
         return aligned
 
+    def _require_one_order(self, other: Lineage, name: str) -> None:
+        """Refuse y or weights whose rows may have been shuffled apart from X's."""
+        own = self._X.lineage
+        if own.shuffles != other.shuffles:
+            cause = "they do not come from the same run of a merge, sort or shuffle"
+        elif own.was_computed_apart_from(other) and not self._X.is_sorted:
+            cause = f"X was persisted apart from {name}, and has no sorted, unique index"
+        else:
+            return
+        raise InputError(
+            f"The rows of X and {name} may be in different orders, as {cause}. {FIX_THE_ORDER}"
+        )
 
-def _partitions(values: Any, name: str) -> tuple[list[Any], list[int]]:
-    """Delayed blocks of whole rows, and their lengths, which cost a pass if Dask lacks them."""
-    if isinstance(values, da.Array):
-        if values.ndim not in (1, 2) or np.isnan(values.shape[1:]).any():
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """What Dask promises of every partition, but does not check."""
+
+    columns: pandas.Index | None
+    weights_name: str
+
+    def run(
+        self,
+        job: Callable[[Piece], Any],
+        number: int,
+        first: int,
+        count: int,
+        X: Any,
+        y: Any,
+        weights: Any,
+    ) -> Any:
+        for name, values in (("X", X), ("y", y), (self.weights_name, weights)):
+            if values is not None and values.shape[0] != count:
+                raise changed(name, first)
+        _require_same_index(X, y, "y", first)
+        _require_same_index(X, weights, self.weights_name, first)
+        return job(Piece(number, first, self._in_order(X, first), y, weights))
+
+    def _in_order(self, X: Any, first: int) -> Any:
+        if self.columns is None or X.columns.equals(self.columns):
+            return X
+        if len(X.columns) != len(self.columns) or set(X.columns) != set(self.columns):
             raise InputError(
-                f"{name} must have rows of known length, but its shape is {values.shape}."
+                f"X has the columns {self.columns.tolist()}, but its partition that starts at row "
+                f"{first} has {X.columns.tolist()}. Give every partition the columns of its meta."
             )
-        whole_rows: Any = values
-        if values.ndim == 2:
-            whole_rows = whole_rows.rechunk({1: -1})
-        # An optimised graph lets go of persisted chunks, which lazy results must keep alive.
-        parts = list(whole_rows.to_delayed(optimize_graph=False).ravel())
-        counts = list(values.chunks[0])
-        if not np.isnan(counts).any():
-            return parts, counts
-    elif hasattr(type(values), "map_partitions") and hasattr(type(values), "ndim"):
-        parts = values.to_delayed()
-    else:
-        raise InputError(f"{name} must be a Dask array or dataframe, not {type(values).__name__}.")
-    return parts, list(compute(*map(delayed(len), parts)))
+        return X[self.columns]
+
+
+def _require_same_index(X: Any, values: Any, name: str, first: int) -> None:
+    index = frames.index_of(X)
+    other = frames.index_of(values)
+    if index is None or other is None or index.equals(other):
+        return
+    if only_counts(index) and index[0] == 0 and only_counts(other):
+        return  # as when each of X's files is numbered from 0, and the values straight through
+    raise InputError(
+        f"X and {name} have different indexes in the block that starts at row {first}, so their "
+        f"rows may not belong together. {FIX_THE_ORDER} If the rows do match by position, pass "
+        f"{name}.values."
+    )
+
+
+def _refuse_positions(_block: NDArray) -> NDArray:
+    raise InputError(
+        "X comes from a merge, sort or shuffle, whose rows may be in another order each time that "
+        f"it runs, so an array of results could not be matched to them. {FIX_THE_ORDER}"
+    )
 
 
 def _node(value: Any) -> Any:
@@ -105,11 +192,13 @@ def _node(value: Any) -> Any:
     return Delayed(key, {key: DataNode(key, value)})
 
 
-def _run(job: Callable[[Piece], Any], number: int, first: int, *arrays: Any) -> Any:
-    return job(Piece(number, first, *arrays))
+def _run(job: Callable[..., Any], *arguments: Any) -> Any:
+    return job(*arguments)
 
 
-def _cut(skip: int, count: int, *parts: Any) -> NDArray:
+def _cut(skip: int, count: int, *parts: Any) -> Any:
+    if frames.index_of(parts[0]) is not None:
+        return pandas.concat(parts).iloc[skip : skip + count]
     join = np.ma.concatenate if any(map(np.ma.is_masked, parts)) else np.concatenate
     return join([np.asanyarray(part) for part in parts])[skip : skip + count]
 
