@@ -42,8 +42,8 @@ class Side:
 
     @property
     def witness(self) -> Proof:
-        assert isinstance(self.outcome.witness, Proof)
-        return self.outcome.witness
+        assert isinstance(self.outcome.evidence, Proof)
+        return self.outcome.evidence
 
     def objective_at(self, w: Array, t: float) -> float:
         return self.outcome.objective_at(np.append(w, t))

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from narwhals.stable.v2.dependencies import is_into_dataframe
 from numpy.typing import NDArray
 
 from qpforms import sources
-from qpforms.core import inputs
+from qpforms.core import frames, inputs
 from qpforms.core.arrays import EPS, Array, dense, length, where
 from qpforms.core.data import Data
 from qpforms.core.kernels import rough
@@ -19,6 +18,7 @@ from qpforms.core.kernels.functions import RBF
 from qpforms.core.kernels.space import KernelRows
 from qpforms.core.kernels.tables import Table
 from qpforms.core.rows import MatrixRows
+from qpforms.core.unrounded import LONG
 from qpforms.errors import InputError
 
 
@@ -58,13 +58,13 @@ class Classifier(ABC):
 
     def rough_scores(self, X: Any) -> Array:
         """Numbers with the signs of `decision_function`, which only doubtful rows pay for."""
-        table, columns = inputs.read_frame(X) if is_into_dataframe(X) else (X, None)
+        table, columns = frames.read_frame(X) if frames.is_frame(X) else (X, None)
         if not _is_plain(table):
             return self.decision_function(X)
         table = table.astype(np.float64, copy=False)
         with np.errstate(over="ignore"):
             size = length(table.ravel("K") if isinstance(table, np.ndarray) else table.data)
-        if not size <= inputs.LARGEST:  # there may be a bad entry to name
+        if not size < LONG:  # there may be a bad entry to name, or an integer that was rounded
             return self.decision_function(X)
         self._check(table.shape[1], columns)
         scores, error = self._estimate(table, size)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qpforms.classifier import Classifier
-from qpforms.core import inputs, rounding, threads
+from qpforms.core import inputs, threads
 from qpforms.core.arrays import frozen
 from qpforms.core.certificate import Proof
 from qpforms.core.form import Point
@@ -64,7 +64,7 @@ def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome
         else:
             witness = native.solve(form, clock, start)
     if isinstance(witness, Proof):
-        candidate = Candidate(rounding.to_floats(witness), rounds_witness=True)
+        candidate = Candidate.rounding(task, witness)
     steps = steps and _on_callers_rows(task, steps)
     return Outcome(
         task, candidate, witness, name, clock.iterations, clock.seconds, clock.expired, steps
@@ -75,7 +75,8 @@ def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solut
     """`run`, judged. If most columns are empty, as with hashed features, it works without them."""
     data = task.data
     points, extent = data.points, data.points.extent
-    if not points.is_sparse or data.kernel is not None or points.d < max(points.X.size / 4, 1e4):
+    is_plain = data.kernel is None and points.low is None
+    if not (points.is_sparse and is_plain) or points.d < max(points.X.size / 4, 1e4):
         with _serial(task):
             return run(task, settings, warm).solution(settings.tol)
     X, columns = without_empty_columns(points.X) if points.X.size else (points.X[:, :1], [0])

@@ -17,12 +17,13 @@ from qpforms.blocks import outcome as in_blocks
 from qpforms.blocks.dataset import Dataset
 from qpforms.blocks.solution import BlockSolution
 from qpforms.classifier import Classifier
-from qpforms.core import inputs
+from qpforms.core import frames, inputs
 from qpforms.core.arrays import Array, Index, Matrix
 from qpforms.core.data import Data
 from qpforms.core.kernels.functions import Precomputed
 from qpforms.core.kernels.matrix import Budget
 from qpforms.core.task import TABLE, Program, Task
+from qpforms.core.unrounded import LONG
 from qpforms.errors import InputError, NotSeparable
 from qpforms.named_kernels import find_kernel, with_kernel
 from qpforms.outcome import warn_unless_certified
@@ -77,11 +78,13 @@ class _SVM(BaseEstimator):
         """The classifier, and X with its names checked by scikit-learn's rules."""
         check_is_fitted(self)
         if sources.is_blocked(X):
-            self._source(X, reset=False)
+            columns = self._source(X, reset=False).columns
         else:
             X = self._table(X, reset=False)
-        assert self.solution_.classifier is not None
-        return replace(self.solution_.classifier, columns=None), X
+            columns = frames.column_names(X)
+        classifier = self.solution_._require_classifier()
+        frames.require_same_places(columns, classifier.columns)  # scikit-learn checks only text
+        return replace(classifier, columns=None), X
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "solution_")
@@ -99,12 +102,14 @@ class _SVM(BaseEstimator):
 
     def _table(self, X: Any, y: Any = "no_validation", *, reset: bool) -> Any:
         """X as a table whose names and width are checked. The core checks its entries."""
+        X = frames.with_own_index(X)
         try:
             table = X if _is_table(X) else check_array(X, ensure_all_finite=False, estimator=self)
             validate_data(self, X, y, reset=reset, skip_check_array=True)
         except ValueError as error:
             raise InputError(str(error)) from None
-        return table
+        is_rounded = table is not X and (np.asarray(X).dtype == object or abs(table).max() >= LONG)
+        return np.array(X, dtype=object) if is_rounded else table
 
     def _fits_in_blocks(self, X: Any) -> bool:
         if not sources.is_blocked(X):
@@ -214,6 +219,8 @@ class SoftMarginSVM(ClassifierMixin, _SVM):
             data = replace(data, weights=data.weights * self.class_weight_[(signs > 0) * 1])
 
         solution = _separable(self._solve(Task(program, data, C), kernel, warm))
+        if solution.classifier is None:
+            raise InputError(f"No hard margin was found, nor proven impossible. {solution.advice}")
         assert solution.support is not None
         positive = signs[solution.support] > 0
         by_class = solution.support[~positive], solution.support[positive]
@@ -348,14 +355,17 @@ def _is_table(X: Any) -> bool:
 def _read_weights(sample_weight: Any, X: Any) -> Array | None:
     if sample_weight is None:
         return None
-    return inputs.read_weights(sample_weight, X.shape[0], "sample_weight")
+    return inputs.read_weights(sample_weight, X.shape[0], "sample_weight", frames.index_of(X))
 
 
 def _read_two_classes(X: Any, y: Any, sample_weight: Any) -> Data:
     if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
-        y = column_or_1d(y, warn=True)
+        column = column_or_1d(y, warn=True)
+        y = np.ma.array(column, mask=y.mask.ravel()) if np.ma.is_masked(y) else column
     try:
-        return Data.read(X, y, _read_weights(sample_weight, X), labelled=True, copy=False)
+        return Data.read(
+            X, y, _read_weights(sample_weight, X), labelled=True, copy=False, by_position=True
+        )
     except InputError as error:
         if " classes (" not in str(error):
             raise

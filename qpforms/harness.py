@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from qpforms import dispatch, engine
-from qpforms.core import inputs, offsets, precise
+from qpforms.core import frames, inputs, offsets, precise
 from qpforms.core.arrays import Array
 from qpforms.core.task import Task
 from qpforms.engine import Settings
@@ -76,6 +76,7 @@ def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
         outcome = engine.run(problem.statement.task(), settings)
         limited = problem.status == cp.USER_LIMIT
         held = problem.candidate()
+        held = held and replace(held, is_held=True)
         outcome = replace(
             outcome, candidate=held and held.lifted(outcome.task), limited=limited, **ran
         )
@@ -121,6 +122,7 @@ def _complete(task: Task, w: Any, given: dict[str, Any], alpha: Any) -> Candidat
             raise InputError(f"{name} was given, but {program.name} has no such variable.")
     if alpha is not None:
         size = task.copies * task.data.all_rows.n
+        frames.require_same_order(task.data.index, alpha, "alpha")
         alpha = task.contract(inputs.read_vector(alpha, "alpha", size, "row of the program"))
     if w is not None and task.data.kernel is not None:
         raise InputError("w cannot be given with a kernel, where it has no entries; give alpha.")

@@ -3,17 +3,20 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qpforms.classifier import Classifier
-from qpforms.core import kkt, precise
-from qpforms.core.arrays import EPS, Array, Index, Mask, where
+from qpforms.core import indefinite, kkt, precise, rounding
+from qpforms.core.arrays import EPS, Array, Index, Mask, ratio, where, within
 from qpforms.core.certificate import Dual, Overlap, Proof, prove, repair
+from qpforms.core.rows import SCORE_ACCURACY
 from qpforms.core.task import Task
 from qpforms.errors import AccuracyWarning
 from qpforms.solution import Solution, Status
+from qpforms.solvers.farkas import overlap_survives_rounding
 from qpforms.solvers.steps import Steps
 
 
@@ -26,6 +29,20 @@ class Candidate:
     xi: Array | None = None
     beta: Array | None = None
     rounds_witness: bool = False
+    is_held: bool = False  # by a Problem, whose objective counts ξ as it is
+    shown_alpha: Array | None = None  # the witness' multipliers, rounded so as to give w
+
+    @classmethod
+    def rounding(cls, task: Task, witness: Proof) -> "Candidate":
+        """The floats that stand for a witness. With a kernel they are α and the offset."""
+        if task.form.rows.explicit:
+            x = rounding.to_floats(witness)
+            if task.data.kernel is None:
+                return cls(x, rounds_witness=True)
+            alpha, _ = rounding.to_multipliers(witness, float(x[-1]))
+            return cls(x, shown_alpha=alpha, rounds_witness=True)
+        alpha, t = rounding.to_multipliers(witness)
+        return cls(rounding.spanned(task.form, alpha, t)[0], shown_alpha=alpha, rounds_witness=True)
 
     def lifted(self, task: Task) -> "Candidate | None":
         """A candidate of the literal Problem, in the task's space. A factor of K is not that
@@ -40,10 +57,10 @@ class Candidate:
     def proof(self, task: Task, witness: Proof) -> Proof:
         """The candidate against its own multipliers, or against the witness' if it has none."""
         if self.alpha is None:
-            return witness.moved_to(self.x)
+            return indefinite.charged(witness.moved_to(self.x))
         form = task.form
         dual = Dual.of(form, precise.as_pair(repair(form, self.alpha / form.kappa)))
-        return prove(form, precise.as_pair(self.x), dual)
+        return indefinite.charged(prove(form, precise.as_pair(self.x), dual))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +80,18 @@ class Outcome:
     limited: bool = False  # stopped by a time or iteration limit
     steps: Steps | None = None
 
+    @cached_property
+    def evidence(self) -> Proof | Overlap:
+        """The witness, with bounds that hold for the caller's own numbers and kernel."""
+        witness, form = self.witness, self.task.form
+        if isinstance(witness, Proof):
+            return indefinite.charged(witness)
+        if witness.is_exact or overlap_survives_rounding(self.task, witness.weights):
+            return witness
+        return prove(form, np.zeros((2, form.rows.d + 1)), Dual.of(form, np.zeros(form.n)))
+
     def solution(self, tol: float) -> Solution:
-        task, witness, common = self.task, self.witness, self._common()
+        task, witness, common = self.task, self.evidence, self._common()
         if isinstance(witness, Overlap):
             weights = task.expand(witness.weights)
             return Solution(
@@ -74,12 +101,25 @@ class Outcome:
             status = self._uncertified()
             blank = np.full(task.form.n, np.nan)
             values = _named(task, np.full(task.form.rows.d + 1, np.nan), blank, blank, blank)
+            values["advice"] = _advice(task, None)
             return Solution(
                 status=status, objective=np.nan, gap=np.inf, w_error=np.inf, **values, **common
             )
         proof = self.candidate.proof(task, witness)
         described = _describe(task, self.candidate, proof, witness)
-        return Solution(**self._judgement(proof, tol), **described, **common)
+        gap, objective = _gap_as_held(self.candidate, proof, described["kkt"], tol)
+        if task.data.kernel is not None:
+            alpha = task.contract(np.concatenate(_margin_duals(task, described["_dual"])))
+            spanned_gap = _spanned_gap(proof, alpha, tol)
+            if spanned_gap <= tol or not task.form.rows.explicit:
+                gap = max(gap, spanned_gap)
+            else:  # no floats α give this w, so it is shown too
+                described["_primal"]["w"] = self.candidate.x[:-1].copy()
+        status = Status.OPTIMAL if gap <= tol else self._uncertified()
+        judgement = self._judgement(proof, tol) | {"status": status, "gap": gap}
+        judgement["objective"] = objective
+        judgement["advice"] = None if gap <= tol else _advice(task, proof)
+        return Solution(**judgement, **described, **common)
 
     def proof_of(self, candidate: Candidate) -> Proof:
         assert isinstance(self.witness, Proof)
@@ -98,6 +138,9 @@ class Outcome:
             "program": task.program,
             "parameter": task.value if task.program.parameter else None,
             "data": task.data.fresh(),
+            "index": task.data.index,
+            "signs": task.data.signs,
+            "weights": None if isinstance(task.data.kept, slice) else task.data.weights,
             "steps": self.steps,
         }
 
@@ -114,12 +157,58 @@ class Outcome:
         }
 
 
+def _gap_as_held(
+    candidate: Candidate, proof: Proof, residuals: kkt.Residuals, tol: float
+) -> tuple[float, float]:
+    """The relative gap and the objective, with the candidate's own slacks and multipliers."""
+    form, gap, objective = proof.form, proof.relative_gap(tol), proof.objective
+    breach = max(residuals.dual, kkt.imbalance(form, candidate.alpha, candidate.beta))
+    if candidate.xi is not None and form.has_slack:
+        excess = candidate.xi - np.maximum(proof.r, 0.0)
+        score_size = form.q or max(abs(candidate.x[-1]), tol * form.rows.extent.radius**2)
+        breach = max(breach, ratio(max(-excess.min(), 0.0), score_size))
+        # Too little slack is charged as much as too much.
+        gap += ratio(form.kappa * float(form.caps @ np.abs(excess)), proof.objective_size(tol))
+        if candidate.is_held:
+            objective += form.kappa * float(form.caps @ excess)
+    # A gap of tol proves values to √tol, so no value may be further than that from feasible.
+    return max(gap, breach * breach), objective
+
+
+def _margin_duals(task: Task, dual: dict[str, Any]) -> list[Array]:
+    return [dual[label] for label in task.program.margin_labels]
+
+
+def _spanned_gap(proof: Proof, alpha: Array, tol: float) -> float:
+    """The relative gap of the model that α and the offset make, with w = Zᵀα exactly."""
+    x = rounding.spanned(proof.form, alpha, proof.x[0, -1])
+    if np.array_equal(x, proof.x):
+        return proof.relative_gap(tol)
+    return indefinite.charged(prove(proof.form, x, proof.dual)).relative_gap(tol)
+
+
+def _advice(task: Task, proof: Proof | None) -> str | None:
+    """What stands in the way of a proof, where the caller can mend that."""
+    if proof is not None and 2 * proof.charge >= proof.gap > 0:
+        return (
+            "Rounding may have left the Gram matrix indefinite, and at this C or nu that could "
+            "move the optimum. Compute it in float64 from standardised columns, or name the kernel."
+        )
+    if task.data.points.low is not None:
+        return (
+            "X has numbers that float64 cannot hold. Subtract a common offset from long integers, "
+            "or use exact=True."
+        )
+    return None
+
+
 def warn_unless_certified(solution: Solution) -> None:
     if solution.status in (Status.INACCURATE, Status.LIMIT):
         evidence = f"the worst KKT residual is {solution.kkt.worst:.1e}"
         if solution.gap is not None:
             evidence = f"the proven gap is {solution.gap:.1e}"
         message = f"{solution.title} by {solution.solver}: status {solution.status!r}; {evidence}."
+        message += f" {solution.advice}" if solution.advice else ""
         warnings.warn(message, AccuracyWarning, stacklevel=3)
 
 
@@ -156,9 +245,11 @@ def _describe(task: Task, candidate: Candidate, proof: Proof, witness: Proof) ->
     form, x = task.form, candidate.x
     best = witness if witness.error <= proof.error else proof
     shift, offset_interval = place_offset(task, candidate, best)
-    inside, outside = best.sides(shift)
+    low, high = best.shifts
+    is_shown_as_point = offset_interval is not None and offset_interval[0] == offset_interval[1]
+    inside, outside = best.sides(shift, high - low if is_shown_as_point else 0.0)
 
-    alpha, v = candidate.alpha, None
+    alpha, v = candidate.shown_alpha if candidate.alpha is None else candidate.alpha, None
     if alpha is None:
         alpha, v = form.kappa * witness.gamma[0], form.kappa * witness.dual.moment[0, :-1]
         # At a tie, rounding leaves a trace of a multiplier on a row that is off the margin.
@@ -212,7 +303,9 @@ def row_scores(task: Task, classifier: Classifier, x: Array, r: Array) -> Array:
     if program.labelled and isinstance(data.kept, slice):
         scores = 1 - r
         scores *= form.sign
-        return scores
+        # Near 0 they must agree with `decision_function`, as they decide the prediction.
+        if not len(within(scores, 4 * SCORE_ACCURACY + 32 * EPS * form.margin_size(x))):
+            return scores
     if data.kernel is None:
         scores = classifier.scores(data.points)
     else:
@@ -221,13 +314,16 @@ def row_scores(task: Task, classifier: Classifier, x: Array, r: Array) -> Array:
     return np.append(scores, 2 * classifier.offset - scores) if program.paired else scores
 
 
-def is_degenerate(task: Task, best: Proof, mean: Array | None = None) -> bool:
-    """Whether w = 0. `mean` is the rows' weighted mean, if that is known."""
+def is_degenerate(task: Task, best: Proof, mean: Array | None = None) -> bool | None:
+    """Whether w = 0, or None if that is not known. `mean` is the rows' weighted mean, if that is known."""
     form, rows = task.form, task.data.rows
     if task.program.labelled:
         return False
     if form.q == 0:
-        return best.error <= 1e-6 * rows.extent.radius and rows.vanishes(best.x[0, :-1])
+        w = best.x[0, :-1]
+        if best.error <= 1e-6 * rows.extent.radius and rows.vanishes(w):
+            return True
+        return False if rows.norm(w) > best.error else None
     # In the C programs w = 0 exactly when the rows' mean is, however small a large C makes w.
     if mean is None:
         weights = task.data.weights[task.data.kept]

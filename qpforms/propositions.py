@@ -170,7 +170,7 @@ def _optimal_rho(side: Side, wanted: float | None) -> tuple[float, float] | None
         error += 2 * excess * rho * (form.rows.extent.radius / w_norm + 1)
     if wanted is None and side.outcome.candidate is not None:
         # Divided by ρ, a point with gap G has gap G/ρ² in (2), whatever the error in ρ.
-        gap = witness.moved_to(np.append(side.x[:-1], -rho)).gap
+        gap = witness.moved_to(np.append(side.x[:-1], -rho)).gap + witness.charge
         error = min(error, rho * (1.01 * (2 * gap) ** 0.5 / w_norm + 16 * EPS))
     return (rho, error) if rho > error else None
 

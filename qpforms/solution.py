@@ -55,13 +55,17 @@ class Solution:
     support: Index | None = None
     on_margin: Index | None = None
     violators: Index | None = None
-    degenerate: bool = False
+    degenerate: bool | None = None
     infeasibility: Array | None = None
     exact: Exact | None = None  # with exact=True
+    advice: str | None = None  # why there is no proof, if the caller can mend that
 
     program: Program | None = None
     parameter: float | None = None  # the value of C or ν
     data: Data | None = None
+    index: "pandas.Index | None" = None  # of X, if it had one
+    signs: Array | None = None  # the labels, as ±1
+    weights: Array | None = None  # if any is 0
     scores: Array | None = None  # the decision function on the program's own rows
     classifier: Classifier | None = None
     steps: Steps | None = None  # with solver_options={"record": True}
@@ -90,7 +94,7 @@ class Solution:
     @property
     def w(self) -> Any:
         self._require_separable()
-        return self._primal.get("w")
+        return self._primal.get("w") if self.kernel is None else None
 
     @property
     def b(self) -> Any:
@@ -127,12 +131,24 @@ class Solution:
         return self._require_classifier().predict(X)
 
     def to_frame(self) -> "pandas.DataFrame":
-        """One line for each row: its score, ξ, α, β and KKT case."""
-        self._require_classifier()
-        assert self.scores is not None
-        weights = None if self.data is None else self.data.weights
-        case = row_cases(len(self.scores), self.on_margin, self.violators, weights)
-        return row_frame(case, self._row_columns())
+        """One line for each row, on X's index: label, prediction, score, ξ, α, β and KKT case."""
+        import pandas
+
+        classes = self._require_classifier().classes
+        assert self.scores is not None and self.program is not None
+        size, signs, index = len(self.scores), self.signs, self.index
+        n = size // 2 if self.program.paired or (index is not None and len(index) < size) else size
+        if self.program.paired:
+            signs = np.repeat([1.0, -1.0], n)
+        values = self.scores, self.xi, self.alpha, self.beta
+        columns = row_columns(classes, signs, *values, degenerate=self.degenerate)
+        if n < size:
+            index, columns["mirrors"] = paired_rows(n, index)
+        elif index is None:
+            index = pandas.RangeIndex(n, name="row")
+        return row_frame(
+            columns, row_cases(size, self.on_margin, self.violators, self.weights), index
+        )
 
     @property
     def lists_rows(self) -> bool:
@@ -157,7 +173,7 @@ class Solution:
         if self.infeasibility is not None:
             proof = "the class hulls meet"
             if self.lists_rows:
-                rows = text.indices(np.flatnonzero(self.infeasibility))
+                rows = self._listed(np.flatnonzero(self.infeasibility))
                 proof += f", in a point made of rows {rows}"
             return [*lines, ("proof", proof)]
         lines.append(("objective", f"{self.objective:.10g}"))
@@ -174,9 +190,28 @@ class Solution:
         lines.append(("kkt", ", ".join(f"{k} {v:.0e}" for k, v in vars(self.kkt).items())))
         for name in ("support", "on_margin", "violators"):
             if (rows := getattr(self, name)) is not None:
-                listed = f": {text.indices(rows)}" if len(rows) and self.lists_rows else ""
+                listed = f": {self._listed(rows)}" if len(rows) and self.lists_rows else ""
                 lines.append((name, f"{len(rows):,}{listed}"))
-        return [*lines, ("degenerate", DEGENERATE)] if self.degenerate else lines
+        if self.degenerate:
+            lines.append(("degenerate", DEGENERATE))
+        if self.advice:
+            lines.append(("advice", self.advice))
+        return lines
+
+    def row_names(self, rows: Index) -> list[str]:
+        """What to call some rows: their positions, or their labels in X's index."""
+        if self.index is None:
+            return list(map(str, rows))
+        n = len(self.index)
+        labels = map(text.clip, self.index[rows % n].tolist())
+        return [
+            label if row < n else f"{label} (mirrored)"
+            for row, label in zip(rows, labels, strict=True)
+        ]
+
+    def _listed(self, rows: Index) -> str:
+        shown = rows[: 2 * text.SHOWN]
+        return ", ".join(self.row_names(shown)) + (", ..." if len(shown) < len(rows) else "")
 
     def __repr__(self) -> str:
         return f"Solution of {self.title}\n{text.table(self.summary(), indent='  ')}"
@@ -212,12 +247,51 @@ def row_cases(n: int, on_margin: Any, violators: Any, weights: Array | None) -> 
     return case
 
 
-def row_frame(case: NDArray, columns: dict[str, Any], first: int = 0) -> "pandas.DataFrame":
+def row_columns(
+    classes: NDArray,
+    signs: Array | None,
+    scores: Array,
+    xi: Array | None,
+    alpha: Array,
+    beta: Array | None,
+    *,
+    degenerate: bool | None,
+) -> dict[str, Any]:
+    """The columns of `to_frame` that a program has, in their order."""
+    columns = {
+        "label": None if signs is None else classes[(signs > 0).astype(np.intp)],
+        "prediction": None if degenerate else classes[(scores >= 0).astype(np.intp)],
+        "score": scores,
+        "xi": xi,
+        "alpha": alpha,
+        "beta": beta,
+    }
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def paired_rows(n: int, index: "pandas.Index | None", first: int = 0) -> tuple["pandas.Index", Any]:
+    """The index of a paired program's 2n rows, and the name of the row that each one mirrors."""
+    import pandas
+
+    if index is None:
+        names = pandas.array(np.arange(first, first + n))
+        both = pandas.RangeIndex(2 * n, name="row")
+    else:
+        names = (
+            index.to_flat_index()
+            .to_series()
+            .convert_dtypes(convert_integer=index.dtype.kind in "iu")
+            .array
+        )
+        both = index.append(index)
+    return both, names.take(np.append(np.full(n, -1), np.arange(n)), allow_fill=True)
+
+
+def row_frame(columns: dict[str, Any], case: NDArray, index: "pandas.Index") -> "pandas.DataFrame":
     import pandas
 
     cases = pandas.Categorical.from_codes(case, pandas.Index(CASES))
-    rows = pandas.RangeIndex(first, first + len(case), name="row")
-    return pandas.DataFrame(columns | {"case": cases}, rows)
+    return pandas.DataFrame(columns | {"case": cases}, index)
 
 
 CASES = ("outside", "on margin", "violator", "zero weight")

@@ -33,10 +33,6 @@ def numbers(values: Any) -> str:
     return f"[{shown}{f', ... {array.size:,} in all' if array.size > SHOWN else ''}]"
 
 
-def indices(rows: Any) -> str:
-    return ", ".join(map(str, rows[: 2 * SHOWN])) + (", ..." if len(rows) > 2 * SHOWN else "")
-
-
 def table(lines: Sequence[Sequence[str]], indent: str = "") -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(indent + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -21,9 +21,10 @@ def test_a_slice_meets_every_requirement():
 
 
 # Seeds that once failed: huge multipliers with RBF and given kernels, polynomials of timestamps,
-# Gram matrices that are inseparable or give w = 0, and a solver that ends with no status.
+# Gram matrices that are inseparable or give w = 0, a solver that ends with no status, and an
+# interval of ρ that is narrower than one float.
 @pytest.mark.parametrize(
-    "seed", [126, 170, 185, 339, 411, 675, 1935, 2583, 3225, 3596, 4281, 4328, 10797]
+    "seed", [126, 170, 185, 339, 411, 675, 1935, 2583, 3225, 3596, 4281, 4328, 10797, 19578]
 )
 def test_past_failures(seed):
     assert not judge.examine(draw(seed)).misses

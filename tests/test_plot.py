@@ -293,7 +293,6 @@ def test_bad_arguments_are_named():
     calls = {
         "must be a Solution": lambda: plot.boundary(problem),
         "pass X=": lambda: plot.boundary(bare),
-        "pass y=": lambda: plot.scores(tied),
         "X has shape": lambda: plot.boundary(bare, X=X[1:]),
         "foreign": lambda: plot.duals(qp.solve(cp.Problem(cp.Minimize(x**2)))),
         "one check": lambda: plot.pairing(qp.check_propositions(X)),
@@ -304,4 +303,4 @@ def test_bad_arguments_are_named():
         with pytest.raises(qp.InputError, match=phrase):
             call()
     assert not pyplot.get_fignums()
-    assert len(drawn(plot.scores(tied, y=[0, 0, 1, 1]), "label 1")) == 2
+    assert len(drawn(plot.scores(tied), "label 1")) == 2

@@ -60,6 +60,7 @@ def write(solution: Solution, dataset: Dataset, table: Path | None, plot: Path |
 
 def _table(solution: Solution, dataset: Dataset) -> bytes:
     frame, labels = solution.to_frame(), dataset.labels
+    frame = frame.drop(columns=["label", "prediction"], errors="ignore")
     if labels:
         for name, values in (("predicted", solution.predict(dataset.X)), ("label", labels.values)):
             frame.insert(0, name, np.array([_inert(value) for value in values], dtype=object))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qpforms.core import offsets, precise
-from qpforms.core.arrays import EPS, Array, Index, Mask, length, where, within
+from qpforms.core.arrays import EPS, Array, Index, Mask, length, ratio, where, within
 from qpforms.core.form import Form, Point
 from qpforms.core.jit import jit_finite, larger, smaller
 from qpforms.core.rows import SCORE_ACCURACY
@@ -64,6 +64,7 @@ class Proof:
     gap: float  # at least objective − optimum, once any shortfall without slack is scaled away
     error: float  # at least |w − w*|
     pinned: bool = False  # whether a free multiplier proves t optimal for w, far below its rounding
+    charge: float = 0.0  # the part of the gap that pays for an indefinite Gram matrix
 
     @property
     def gamma(self) -> Array:
@@ -87,8 +88,11 @@ class Proof:
         form = self.form
         if not form.has_slack and self.worst > tol * max(form.q, abs(self.x[0, -1]) * form.delta):
             return np.inf
-        size = max(abs(self.objective), form.delta * tol * form.rows.extent.radius**2)
-        return self.gap / size if size else (np.inf if self.gap else 0.0)
+        return ratio(self.gap, self.objective_size(tol))
+
+    def objective_size(self, tol: float) -> float:
+        form = self.form
+        return max(abs(self.objective), form.delta * tol * form.rows.extent.radius**2)
 
     @cached_property
     def uncertainty(self) -> float:
@@ -111,9 +115,9 @@ class Proof:
             low = high = offsets.central(low, high)
         return low, high
 
-    def sides(self, shift: float) -> tuple[Mask, Mask]:
-        """With t moved by `shift`: the rows that are proven inside the margin, and outside it."""
-        doubt = self.uncertainty + 2 * SCORE_ACCURACY * abs(shift)
+    def sides(self, shift: float, width: float = 0.0) -> tuple[Mask, Mask]:
+        """With t moved by `shift` ± `width`: the rows proven inside the margin, and outside."""
+        doubt = self.uncertainty + width + 2 * SCORE_ACCURACY * abs(shift)
         if abs(shift) <= doubt:
             return self.r > doubt + abs(shift), self.r < -doubt - abs(shift)
         r = self.r - self.form.a * shift
@@ -145,6 +149,7 @@ class Overlap:
     """Proof that a hard margin is infeasible: row weights that put one point in both hulls."""
 
     weights: Array
+    is_exact: bool = False  # whether it was verified on the caller's numbers, before any rounding
 
 
 def prove(form: Form, x: Array, dual: Dual) -> Proof:

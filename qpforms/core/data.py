@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qpforms.core import inputs
+from qpforms.core import frames, inputs
 from qpforms.core.arrays import Array, Index, Matrix, frozen
 from qpforms.core.kernels.embedding import embed
 from qpforms.core.kernels.matrix import Budget
 from qpforms.core.rows import Extent, MatrixRows, Rows
+from qpforms.core.unrounded import LONG
 from qpforms.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas
 
 MAX_FACTORED_ROWS = 10_000
 MAX_EXACT_ENTRIES = 1_000_000
@@ -29,9 +33,8 @@ class Data:
     classes: NDArray | None = None
     columns: inputs.Names = None
     kernel: Any = None
-    # For exact=True: the caller's own numbers, where floats may have rounded them.
-    exact_X: NDArray | None = None
-    exact_weights: NDArray | None = None
+    exact_weights: NDArray | None = None  # the caller's own, where floats may have rounded them
+    index: "pandas.Index | None" = None
 
     @classmethod
     def read(
@@ -44,19 +47,23 @@ class Data:
         kernel: Any = None,
         budget: Budget | None = None,
         copy: bool = True,
+        by_position: bool = False,
     ) -> "Data":
+        X = frames.with_own_index(X)
+        index = frames.index_of(X)
         points, columns = inputs.read_rows(X, copy=copy)
-        given = (X, weights) if points.n * points.d <= MAX_EXACT_ENTRIES else ()
-        is_weighted = weights is not None
-        weights, signs, classes = inputs.read_weights(weights, points.n), None, None
+        if not by_position:
+            frames.require_same_order(index, y if labelled else None, "y")
+            frames.require_same_order(index, weights, "weights")
+        s, signs, classes = inputs.read_weights(weights, points.n, first=index), None, None
         if labelled:
-            signs, classes = inputs.read_labels(y, points.n)
-            if is_weighted:
-                require_both_classes(signs, weights)
+            signs, classes = inputs.read_labels(y, points.n, index)
+            if weights is not None:
+                require_both_classes(signs, s)
         rows = embed(points, kernel, budget or Budget())
         if rows.extent.radius < 1e-15 and points.extent.magnitude.any():
             refuse_tiny(rows.extent)
-        return cls(points, rows, weights, signs, classes, columns, kernel, *map(_unrounded, given))
+        return cls(points, rows, s, signs, classes, columns, kernel, _unrounded(weights), index)
 
     @property
     def X(self) -> Matrix:
@@ -116,10 +123,11 @@ def refuse_tiny(extent: Extent) -> None:
         raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
 
 
-def _unrounded(values: Any) -> NDArray | None:
-    """A copy of valid numbers that may be Fractions, Decimals or integers too long for a float."""
-    if values is None or hasattr(values, "toarray"):
+def _unrounded(weights: Any) -> NDArray | None:
+    """A copy of valid weights that may be Fractions, Decimals or integers too long for a float."""
+    if weights is None:
         return None
-    array = np.asarray(values)
-    long = array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) > 2**53
-    return array.astype(object) if long or array.dtype == object else None
+    array = np.asarray(weights)
+    if array.dtype != object and array.max() < LONG:
+        return None
+    return np.array(weights, dtype=object)

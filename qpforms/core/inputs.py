@@ -2,48 +2,54 @@
 
 import decimal
 import numbers
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
-from narwhals.exceptions import DuplicateError
 from numpy.typing import NDArray
 
+from qpforms.core import frames
 from qpforms.core.arrays import Array, Matrix
+from qpforms.core.frames import Names, read_frame
 from qpforms.core.rows import MatrixRows
+from qpforms.core.unrounded import with_lost_digits
 from qpforms.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas
 
 # Beyond these, squares and their rounding errors leave the range of float64.
 SMALLEST, LARGEST = 1e-40, 1e40
 # w is dense, even if X is not.
 MAX_COLUMNS = 20_000_000
 
-Names = tuple[str, ...] | None
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
+
+# What messages call the rows: the number of the first, an index, or None for the value's own.
+RowNames: TypeAlias = "int | pandas.Index | None"
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+    # xarray's arrays have this method too, and no graph if they are in memory.
+    return hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None
 
 
-def read_rows(X: Any, *, copy: bool, first: int = 0) -> tuple[MatrixRows, Names]:
-    """X as finite float64 rows, with its column names if it has any.
-
-    Here and below, `first` is the number that messages give to the first row.
-    """
-    names = None
+def read_rows(X: Any, *, copy: bool, first: RowNames = None) -> tuple[MatrixRows, Names]:
+    """X as finite float64 rows, with its column names if it has any."""
     if is_dask(X):
         raise InputError(
             "X is a Dask collection, but this call needs all rows in memory. Use the estimators in "
             "qpforms.estimators with kernel='linear', or a proposition check, or pass X.compute()."
         )
+    X, names = frames.with_own_index(X), None
+    first = _row_names(X, first)
     if scipy.sparse.issparse(X):
-        matrix = _read_sparse(X, copy)
+        cells = _canonical(X)
+        matrix = scipy.sparse.csr_array(cells, dtype=float, copy=copy)
     else:
-        if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
-            X, names = read_frame(X)
-        matrix = read_numbers(X, "X", names, copy=copy, first=first)
+        cells, names = read_frame(X) if frames.is_frame(X) else (X, None)
+        cells = _real_array(cells, "X", names, first)
+        matrix = _floats(cells, "X", copy)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.ndim != 2:
         raise InputError(f"X must be a table of rows and columns, but its shape is {matrix.shape}.")
@@ -54,13 +60,16 @@ def read_rows(X: Any, *, copy: bool, first: int = 0) -> tuple[MatrixRows, Names]
     rows = MatrixRows(matrix)
     if not rows.extent.radius <= LARGEST:
         _refuse_unbounded(matrix, names, first)
-    return rows, names
+    return with_lost_digits(rows, X, cells), names
 
 
-def read_numbers(
-    value: Any, name: str, names: Names = None, *, copy: bool = True, first: int = 0
-) -> Array:
+def read_numbers(value: Any, name: str, *, copy: bool = True, first: RowNames = None) -> Array:
     """Anything array-like as a C-ordered float64 array. Text is never parsed."""
+    return _floats(_real_array(value, name, None, _row_names(value, first)), name, copy)
+
+
+def _real_array(value: Any, name: str, names: Names, first: RowNames) -> NDArray:
+    """An array of real numbers in their own type, with NaN for any that are masked."""
     try:
         array = np.asarray(value)
     except ValueError:
@@ -74,8 +83,10 @@ def read_numbers(
             raise InputError(f"{name} must be numeric, but has {kind}{cell!r:.60}{place}.")
     elif array.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
-    if np.ma.is_masked(value):
-        array = np.where(value.mask, np.nan, array)
+    return np.where(value.mask, np.nan, array) if np.ma.is_masked(value) else array
+
+
+def _floats(array: NDArray, name: str, copy: bool) -> Array:
     # NumPy would copy an unaligned array, as one that came over a network may be, at every use.
     copy = copy or not array.flags.aligned
     try:
@@ -84,18 +95,21 @@ def read_numbers(
         raise InputError(f"{name} has a number that is too large for float64.") from None
 
 
-def read_vector(value: Any, name: str, size: int, per: str = "row of X", first: int = 0) -> Array:
+def read_vector(
+    value: Any, name: str, size: int, per: str = "row of X", first: RowNames = None
+) -> Array:
     """A finite vector of a given length."""
+    first = _row_names(value, first)
     vector = flat(read_numbers(value, name, first=first), name, size, per)
     if len(bad := np.flatnonzero(~np.isfinite(vector))):
         raise InputError(f"{name} has {_spell(vector[bad[0]])}{_at(bad[:1], first)}.")
     return vector
 
 
-def read_weights(weights: Any, n: int, name: str = "weights") -> Array:
+def read_weights(weights: Any, n: int, name: str = "weights", first: RowNames = None) -> Array:
     if weights is None:
         return np.ones(n)
-    weights = read_some_weights(weights, n, name)
+    weights = read_some_weights(weights, n, name, first)
     if not weights.any():
         raise no_weight(name)
     return weights
@@ -105,8 +119,9 @@ def no_weight(name: str) -> InputError:
     return InputError(f"{name} are all zero; at least one row needs a positive weight.")
 
 
-def read_some_weights(weights: Any, n: int, name: str, first: int = 0) -> Array:
+def read_some_weights(weights: Any, n: int, name: str, first: RowNames = None) -> Array:
     """The weights of some of the rows, which may all be zero."""
+    first = _row_names(weights, first)
     weights = read_vector(weights, name, n, first=first)
     if len(negative := np.flatnonzero(weights < 0)):
         raise InputError(
@@ -117,7 +132,7 @@ def read_some_weights(weights: Any, n: int, name: str, first: int = 0) -> Array:
     return weights
 
 
-def read_some_labels(y: Any, n: int, first: int = 0) -> NDArray:
+def read_some_labels(y: Any, n: int, first: RowNames = None) -> NDArray:
     """One label for each row, of any number of classes."""
     if y is None:
         raise InputError("y is missing: this program needs a label for each row of X.")
@@ -130,14 +145,14 @@ def read_some_labels(y: Any, n: int, first: int = 0) -> NDArray:
     labels = flat(labels, "y", n)
     missing = np.ma.getmaskarray(y).ravel() if np.ma.is_masked(y) else _missing(labels)
     if missing.any():
-        row = first + int(missing.argmax())
-        raise InputError(f"y has a missing, NaN or infinite label at row {row}.")
+        place = _at([missing.argmax()], _row_names(y, first))
+        raise InputError(f"y has a missing, NaN or infinite label{place}.")
     return labels
 
 
-def read_labels(y: Any, n: int) -> tuple[Array, NDArray]:
+def read_labels(y: Any, n: int, first: RowNames = None) -> tuple[Array, NDArray]:
     """The signs ±1 of two labels, and the labels in order; the larger is +1."""
-    labels = read_some_labels(y, n)
+    labels = read_some_labels(y, n, first)
     is_first = labels == labels[0]
     other = int(is_first.argmin())
     if is_first[other]:
@@ -191,34 +206,21 @@ def read_nu(nu: Any) -> float:
     return nu
 
 
-def _read_sparse(X: Any, copy: bool) -> Matrix:
+def _canonical(X: Any) -> Any:
+    """A sparse matrix as a CSR array without repeated entries, in its own type."""
     if X.dtype.kind not in "fiub":
         raise InputError(f"X must hold real numbers, not {X.dtype}.")
     table: Any = X.reshape(-1, 1) if X.ndim == 1 else X
-    matrix: Any = scipy.sparse.csr_array(table, dtype=float, copy=copy)
+    # Repeated entries are added up, which a short type could not hold.
+    dtype = X.dtype if X.dtype.itemsize >= 8 else np.float64
+    matrix: Any = scipy.sparse.csr_array(table, dtype=dtype)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
 
 
-def read_frame(X: Any) -> tuple[NDArray, Names]:
-    try:
-        frame = nw.from_native(X, eager_only=True)
-    except DuplicateError as error:
-        raise InputError(f"X has repeated column names. {error}") from None
-    names = tuple(map(str, frame.columns))
-    array = np.asarray(X) if names else np.empty((len(frame), 0))
-    if array.dtype.kind in "fiub":
-        return array, names
-    for name, dtype in frame.schema.items():
-        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
-            kind = "text" if dtype == nw.String else str(dtype)
-            raise InputError(f"X must be numeric, but column {name!r} holds {kind}.")
-    return frame.to_numpy(), names
-
-
-def _refuse_unbounded(X: Matrix, names: Names, first: int) -> None:
+def _refuse_unbounded(X: Matrix, names: Names, first: RowNames) -> None:
     entries = scipy.sparse.coo_array(X)
     k = int(np.nan_to_num(np.abs(entries.data), nan=np.inf, posinf=np.inf).argmax())
     value, at = entries.data[k], _at((entries.row[k], entries.col[k]), first, names)
@@ -252,8 +254,19 @@ def _spell(value: Any) -> str:
     return "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
 
 
-def _at(position: Any, first: int, names: Names = None) -> str:
-    places = [f"row {first + int(position[0])}"] if len(position) else []
+def _row_names(value: Any, first: RowNames) -> RowNames:
+    return frames.index_of(value) if first is None else first
+
+
+def _at(position: Any, first: RowNames, names: Names = None) -> str:
+    if not len(position):
+        return ""
+    row = int(position[0])
+    if first is None or isinstance(first, int):
+        row += first or 0
+    elif row < len(first):
+        row = first[row : row + 1].tolist()[0]
+    place = f" at row {row!r:.60}"
     if len(position) > 1:
-        places.append(f"column {names[position[1]]!r}" if names else f"column {position[1]}")
-    return " at " + ", ".join(places) if places else ""
+        place += f", column {names[position[1]]!r}" if names else f", column {position[1]}"
+    return place

@@ -38,6 +38,17 @@ def residuals(
     return conclude(form, x, v, row_sums(form, r, xi, alpha, beta))
 
 
+def imbalance(form: Form, alpha: Array | None, beta: Array | None) -> float:
+    """The relative error of given multipliers in aᵀα = δ and α + β = u."""
+    if alpha is None:
+        return 0.0
+    error = ratio(abs(form.a @ alpha - form.delta), max(np.abs(alpha).sum(), form.delta))
+    if beta is None or not form.has_slack:
+        return error
+    caps = form.kappa * form.caps
+    return max(error, float((np.abs(caps - alpha - beta) / caps).max()))
+
+
 def row_sums(form: Form, r: Array, xi: Array, alpha: Array, beta: Array) -> tuple[float, ...]:
     """All that the residuals need of the rows, beside Zᵀα: three sums, then four maxima."""
     kappa = form.kappa if form.has_slack else 0.0

@@ -138,6 +138,8 @@ class Rows(ABC):
 class MatrixRows(Rows):
     """The rows of a C-ordered float64 array or a CSR array."""
 
+    low: Matrix | None = None  # see `SplitRows`
+
     def __init__(self, X: Matrix, extent: Extent | None = None) -> None:
         self.X, self.is_sparse = X, not isinstance(X, np.ndarray)
         self.n, self.d = X.shape
@@ -184,6 +186,35 @@ class MatrixRows(Rows):
     def mirrored(self) -> "MatrixRows":
         stack: Any = np.vstack if isinstance(self.X, np.ndarray) else scipy.sparse.vstack
         return MatrixRows(stack([self.X, -self.X]))
+
+
+class SplitRows(MatrixRows):
+    """Rows that float64 cannot hold: X, plus `low` if that is kept, to within `entry_error`.
+
+    Solvers steer by X alone. Shortfalls and moments, and so the certificate, include `low`.
+    """
+
+    def __init__(
+        self, X: Matrix, low: Matrix | None, entry_error: float, extent: Extent | None = None
+    ) -> None:
+        super().__init__(X, extent)
+        self.low = low
+        self.entry_error = entry_error
+        if low is not None:  # products with it are summed in plain floats
+            self.entry_error += (self.extent.terms + 4) * EPS**2
+
+    def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
+        error, w = super().shortfalls(x, q, sign, a, r), x[0, :-1]
+        if self.low is None:
+            return error
+        r -= sign * (self.low @ w)
+        return error + self.entry_error * float(self.extent.magnitude @ np.abs(w))
+
+    def precise_combine(self, coef: Array, index: Index) -> Array:
+        total = super().precise_combine(coef, index)
+        if self.low is None:
+            return total
+        return precise.add(total, precise.weighted_sum(self.low, coef, index))
 
 
 class Twice(Rows):

@@ -72,9 +72,9 @@ def _support(solution: "Solution") -> str:
     capped = _largest(values.get("xi", values["alpha"]), capped, SUPPORT_ROWS - len(free))
     shown = np.append(free, capped)
 
-    columns: dict[str, Any] = {"row": shown}
-    if solution.data is not None and solution.data.signs is not None:
-        labels = solution.classifier.classes[(solution.data.signs[shown] > 0).astype(int)]
+    columns: dict[str, Any] = {"row": solution.row_names(shown)}
+    if solution.signs is not None:
+        labels = solution.classifier.classes[(solution.signs[shown] > 0).astype(int)]
         columns["label"] = [text.clip(label) for label in labels]
     for name, column in values.items():
         columns[_GREEK.get(name, name)] = [f"{value + 0.0:.4g}" for value in column[shown]]

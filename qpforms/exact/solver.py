@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from qpforms import dispatch, engine
-from qpforms.core import rounding
 from qpforms.core.arrays import Array
 from qpforms.core.certificate import Dual, Overlap, Proof, prove, room
 from qpforms.core.task import Task
@@ -80,7 +79,9 @@ def _reconciled(
 ) -> Outcome:
     """The float outcome, or the exact one rounded if the floats were wrong or fell short."""
     if isinstance(answer, Infeasible):
-        return replace(outcome, candidate=None, witness=Overlap(_pair(answer.weights)[0]))
+        return replace(
+            outcome, candidate=None, witness=Overlap(_pair(answer.weights)[0], is_exact=True)
+        )
     form, found, tol = outcome.task.form, outcome.witness, settings.tol
     if isinstance(found, Proof) and found.relative_gap(tol) <= tol:
         return outcome
@@ -88,7 +89,7 @@ def _reconciled(
     witness = prove(form, primal(form, dual, _pair(numbers.vector([answer.t]))[:, 0]), dual)
     if settings.solver not in engine.OWN_SOLVERS:
         return replace(outcome, witness=witness)
-    candidate = Candidate(rounding.to_floats(witness), rounds_witness=True)
+    candidate = Candidate.rounding(outcome.task, witness)
     return replace(outcome, candidate=candidate, witness=witness)
 
 

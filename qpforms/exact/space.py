@@ -9,6 +9,7 @@ from qpforms.core import inputs, integers
 from qpforms.core.arrays import Index, dense
 from qpforms.core.data import MAX_EXACT_ENTRIES, Data
 from qpforms.core.kernels.functions import RBF, Polynomial
+from qpforms.core.unrounded import UnroundedRows
 from qpforms.errors import InputError
 from qpforms.exact import numbers
 from qpforms.exact.numbers import Rationals, integer_matrix
@@ -28,7 +29,7 @@ class Space:
         require_supported(data.kernel)
         _require_small(data)
         points, kernel = data.points, data.kernel or Polynomial(1)
-        given = dense(points.X) if data.exact_X is None else data.exact_X
+        given = points.fractions() if isinstance(points, UnroundedRows) else dense(points.X)
         self.n, self.linear, self.degree = points.n, data.kernel is None, kernel.degree
         self.weights = numbers.rationals(
             data.weights if data.exact_weights is None else data.exact_weights

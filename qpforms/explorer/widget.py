@@ -12,7 +12,7 @@ import traitlets
 from numpy.typing import NDArray
 
 from qpforms import engine, text
-from qpforms.core import inputs
+from qpforms.core import frames, inputs
 from qpforms.core.arrays import Array, dense
 from qpforms.core.data import Data
 from qpforms.core.kernels.functions import RBF, Polynomial, Precomputed
@@ -64,6 +64,7 @@ class Explorer(anywidget.AnyWidget):
         table = dense(rows.X)
         signs, self._classes = np.ones(rows.n), np.array([-1, 1])
         if y is not None:
+            frames.require_same_order(frames.index_of(X), y, "y")
             signs, self._classes = inputs.read_labels(y, rows.n)
         spread = float(table.var(axis=0).sum()) or 1.0
         self._width, self._window, self._framed_for = rows.d, Window.around(table), None

@@ -1,5 +1,6 @@
 """Give each column of a table its role: feature, label, weight or none."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import scipy.sparse
 
 from qpforms.core.arrays import Array, Matrix
 from qpforms.core.inputs import MAX_COLUMNS
+from qpforms.core.unrounded import LONG
 from qpforms.errors import InputError
 from qpforms.files import numerals
 from qpforms.files.labels import Labels, read_labels
@@ -64,6 +66,7 @@ def select(table: Table, roles: Roles, *, labelled: bool) -> Dataset:
     unused = [name for name in table.vectors if name not in (label, *taken)]
 
     X, mark = _numbers(table, table.take(features), features, roles.decimal)
+    X = _with_long_integers(X, table, features)
     table.format += ", decimal commas" if mark == "," else ""
     weights = None
     if weight is not None:
@@ -147,6 +150,20 @@ def _is_word(value: str) -> bool:
 
 def _values(table: Table, column: int) -> set[str]:
     return set(map(fold, set(table.column(column).astype(numerals.TEXT).tolist())))
+
+
+def _with_long_integers(X: Matrix, table: Table, features: list[int]) -> Any:
+    """X, with the file's own integers in the columns where floats may have rounded them."""
+    if abs(X).max() < LONG:
+        return X
+    if not isinstance(X, np.ndarray):
+        return table.take(features)
+    unrounded = X.astype(object)
+    for j in np.flatnonzero(abs(X).max(axis=0) >= LONG):
+        for row, cell in enumerate(map(str, table.column(features[j]).tolist())):
+            with suppress(ValueError):
+                unrounded[row, j] = int(cell)
+    return unrounded
 
 
 def _weights(table: Table, column: Column, mark: str | None) -> Array:

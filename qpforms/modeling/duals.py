@@ -37,6 +37,8 @@ def dual(problem: Any) -> cp.Problem:
     if given.has_slack:
         cost = 1 / (given.parameter * s.sum()) if program.parameter == "nu" else given.parameter
         constraints.append((alpha <= cost * s).set_label("upper"))
+    for per_row in (alpha, *constraints):
+        given.mark_rows(per_row)
     if program.offset:
         constraints.append((balance == delta).set_label("balance"))
     return cp.Problem(cp.Maximize(objective), constraints)

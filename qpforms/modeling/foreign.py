@@ -13,7 +13,7 @@ from qpforms.errors import InputError
 from qpforms.modeling import attempts, backends, rays
 from qpforms.modeling.attempts import Answer
 from qpforms.modeling.compiled import Compiled, copied
-from qpforms.modeling.problem import CVXPY_STATUS
+from qpforms.modeling.problem import CVXPY_STATUS, report
 from qpforms.solution import Solution, Status
 from qpforms.solvers.clock import Clock
 
@@ -57,6 +57,7 @@ def solve(problem: cp.Problem, settings: Settings) -> Solution:
         solution = _judge(compiled, answer, settings, clock)
     values = {variable.id: variable.value for variable in problem.variables()}
     problem.unpack(CvxpySolution(CVXPY_STATUS[solution.status], solution.objective, values, {}, {}))
+    report(problem, solution)
     return solution
 
 
@@ -86,9 +87,11 @@ def _judge(compiled: Compiled, answer: Answer | None, settings: Settings, clock:
 
     if not np.isinf(objective) and all(v.value is not None for v in problem.variables()):
         objective = float(np.asarray(problem.objective.value).item())
-        primal = _by_name([(v.name(), v.value) for v in problem.variables()])
+        primal = _by_name([(v.name(), _on_callers_rows(v, v.value)) for v in problem.variables()])
         labelled = enumerate(problem.constraints)
-        dual = _by_name([(c.label or f"constraint_{i}", c.dual_value) for i, c in labelled])
+        dual = _by_name(
+            [(c.label or f"constraint_{i}", _on_callers_rows(c, c.dual_value)) for i, c in labelled]
+        )
     return Solution(
         status=status,
         objective=objective,
@@ -99,6 +102,16 @@ def _judge(compiled: Compiled, answer: Answer | None, settings: Settings, clock:
         _primal=primal,
         _dual=dual,
     )
+
+
+def _on_callers_rows(owner: cp.Variable | cp.Constraint, values: Any) -> Any:
+    """Values with zeros for the rows of weight 0, which a factory leaves out of its Problem."""
+    is_present = vars(owner).get("caller_rows")
+    if is_present is None or values is None:
+        return values
+    full = np.zeros(len(is_present))
+    full[is_present] = values
+    return full
 
 
 def _by_name(items: list[tuple[str, Any]]) -> dict[str, Any]:

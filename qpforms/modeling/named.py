@@ -29,7 +29,8 @@ def run(task: Task, settings: Settings) -> Outcome:
         for candidate, stopped in _candidates(task, settings, clock):
             if isinstance(witness, Overlap):  # the solver still runs once, to vet its options
                 break
-            gap = candidate.proof(task, witness).relative_gap(settings.tol) if candidate else np.inf
+            gap = Outcome(task, candidate, witness, settings.solver).solution(settings.tol).gap
+            assert gap is not None
             if gap < best_gap or best is None:
                 best, best_gap, limited = candidate, gap, stopped
             if gap <= settings.tol or clock.expired:

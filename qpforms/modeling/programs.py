@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from qpforms.core.arrays import Matrix
 from qpforms.core.task import Data, find_program
 from qpforms.errors import InputError
-from qpforms.modeling.problem import Problem, Statement, Written
+from qpforms.modeling.problem import WRITERS, Problem, Statement, Written
 
 
 def one_class_nu(X: Any, nu: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
@@ -31,37 +31,39 @@ def one_class_nu(X: Any, nu: Any, *, weights: Any = None, kernel: Any = None) ->
     -1.125
     """
 
-    def write(given: Statement) -> Written:
-        X, s, nu = given.X, given.s, given.parameter
-        w, rho, xi = (
-            cp.Variable(X.shape[1], "w"),
-            cp.Variable(name="rho"),
-            cp.Variable(len(s), "xi"),
-        )
+    return Problem(Statement.read("one_class_nu", X, None, nu, weights, kernel))
 
-        if not given.has_slack:
-            return cp.Minimize(cp.sum_squares(w) / 2 - rho), {"margin": X @ w >= rho}
-        return (
-            cp.Minimize(cp.sum_squares(w) / 2 + 1 / (nu * s.sum()) * (s @ xi) - rho),
-            {"margin": X @ w >= rho - xi, "slack": xi >= 0},
-        )
 
-    return Problem(Statement.read("one_class_nu", X, None, nu, weights, kernel), write)
+def _one_class_nu(given: Statement) -> Written:
+    X, s, nu = given.X, given.s, given.parameter
+    w, rho, xi = (
+        cp.Variable(X.shape[1], "w"),
+        cp.Variable(name="rho"),
+        cp.Variable(len(s), "xi"),
+    )
+
+    if not given.has_slack:
+        return cp.Minimize(cp.sum_squares(w) / 2 - rho), {"margin": X @ w >= rho}
+    return (
+        cp.Minimize(cp.sum_squares(w) / 2 + 1 / (nu * s.sum()) * (s @ xi) - rho),
+        {"margin": X @ w >= rho - xi, "slack": xi >= 0},
+    )
 
 
 def one_class_c(X: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (2), with classifier sign(<w, x> − 1)."""
 
-    def write(given: Statement) -> Written:
-        X, s, C = given.X, given.s, given.parameter
-        w, xi = cp.Variable(X.shape[1], "w"), cp.Variable(len(s), "xi")
+    return Problem(Statement.read("one_class_c", X, None, C, weights, kernel))
 
-        return (
-            cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ xi)),
-            {"margin": X @ w >= 1 - xi, "slack": xi >= 0},
-        )
 
-    return Problem(Statement.read("one_class_c", X, None, C, weights, kernel), write)
+def _one_class_c(given: Statement) -> Written:
+    X, s, C = given.X, given.s, given.parameter
+    w, xi = cp.Variable(X.shape[1], "w"), cp.Variable(len(s), "xi")
+
+    return (
+        cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ xi)),
+        {"margin": X @ w >= 1 - xi, "slack": xi >= 0},
+    )
 
 
 def soft_margin(X: Any, y: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
@@ -72,69 +74,73 @@ def soft_margin(X: Any, y: Any, C: Any, *, weights: Any = None, kernel: Any = No
     (0.5, array([0. , 0.5, 0.5, 0. ]))
     """
 
-    def write(given: Statement) -> Written:
-        X, y, s, C = given.X, given.y, given.s, given.parameter
-        w, b, xi = cp.Variable(X.shape[1], "w"), cp.Variable(name="b"), cp.Variable(len(s), "xi")
+    return Problem(Statement.read("soft_margin", X, y, C, weights, kernel))
 
-        return (
-            cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ xi)),
-            {"margin": cp.multiply(y, X @ w + b) >= 1 - xi, "slack": xi >= 0},
-        )
 
-    return Problem(Statement.read("soft_margin", X, y, C, weights, kernel), write)
+def _soft_margin(given: Statement) -> Written:
+    X, y, s, C = given.X, given.y, given.s, given.parameter
+    w, b, xi = cp.Variable(X.shape[1], "w"), cp.Variable(name="b"), cp.Variable(len(s), "xi")
+
+    return (
+        cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ xi)),
+        {"margin": cp.multiply(y, X @ w + b) >= 1 - xi, "slack": xi >= 0},
+    )
 
 
 def hard_margin(X: Any, y: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """The lecture's 31.11 subject to 31.4. It is infeasible unless the classes are separable."""
 
-    def write(given: Statement) -> Written:
-        X, y = given.X, given.y
-        w, b = cp.Variable(X.shape[1], "w"), cp.Variable(name="b")
+    return Problem(Statement.read("hard_margin", X, y, None, weights, kernel))
 
-        return (
-            cp.Minimize(cp.sum_squares(w) / 2),
-            {"margin": cp.multiply(y, X @ w + b) >= 1},
-        )
 
-    return Problem(Statement.read("hard_margin", X, y, None, weights, kernel), write)
+def _hard_margin(given: Statement) -> Written:
+    X, y = given.X, given.y
+    w, b = cp.Variable(X.shape[1], "w"), cp.Variable(name="b")
+
+    return (
+        cp.Minimize(cp.sum_squares(w) / 2),
+        {"margin": cp.multiply(y, X @ w + b) >= 1},
+    )
 
 
 def paired(X: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (4) subject to (5) and (6): program (3) on the data (x_i, +1), (−x_i, −1)."""
 
-    def write(given: Statement) -> Written:
-        X, s, C, n = given.X, given.s, given.parameter, len(given.s)
-        w, b, xi = cp.Variable(X.shape[1], "w"), cp.Variable(name="b"), cp.Variable(2 * n, "xi")
+    return Problem(Statement.read("paired", X, None, C, weights, kernel))
 
-        return (
-            cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ (xi[:n] + xi[n:]))),  # (4)
-            {
-                "margin_plus": X @ w + b >= 1 - xi[:n],  # (5)
-                "margin_minus": X @ w - b >= 1 - xi[n:],  # (6)
-                "slack": xi >= 0,
-            },
-        )
 
-    return Problem(Statement.read("paired", X, None, C, weights, kernel), write)
+def _paired(given: Statement) -> Written:
+    X, s, C, n = given.X, given.s, given.parameter, len(given.s)
+    w, b, xi = cp.Variable(X.shape[1], "w"), cp.Variable(name="b"), cp.Variable(2 * n, "xi")
+
+    return (
+        cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ (xi[:n] + xi[n:]))),  # (4)
+        {
+            "margin_plus": X @ w + b >= 1 - xi[:n],  # (5)
+            "margin_minus": X @ w - b >= 1 - xi[n:],  # (6)
+            "slack": xi >= 0,
+        },
+    )
 
 
 def paired_no_offset(X: Any, C: Any, *, weights: Any = None, kernel: Any = None) -> Problem:
     """Program (7): the paired SVM with b = 0."""
 
-    def write(given: Statement) -> Written:
-        X, s, C, n = given.X, given.s, given.parameter, len(given.s)
-        w, xi = cp.Variable(X.shape[1], "w"), cp.Variable(2 * n, "xi")
+    return Problem(Statement.read("paired_no_offset", X, None, C, weights, kernel))
 
-        return (
-            cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ (xi[:n] + xi[n:]))),
-            {
-                "margin_plus": X @ w >= 1 - xi[:n],
-                "margin_minus": X @ w >= 1 - xi[n:],
-                "slack": xi >= 0,
-            },
-        )
 
-    return Problem(Statement.read("paired_no_offset", X, None, C, weights, kernel), write)
+def _paired_no_offset(given: Statement) -> Written:
+    X, s, C, n = given.X, given.s, given.parameter, len(given.s)
+    w, xi = cp.Variable(X.shape[1], "w"), cp.Variable(2 * n, "xi")
+
+    return (
+        cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ (xi[:n] + xi[n:]))),
+        {
+            "margin_plus": X @ w >= 1 - xi[:n],
+            "margin_minus": X @ w >= 1 - xi[n:],
+            "slack": xi >= 0,
+        },
+    )
 
 
 PROGRAMS: Mapping[str, Callable[..., Problem]] = MappingProxyType(
@@ -150,6 +156,9 @@ PROGRAMS: Mapping[str, Callable[..., Problem]] = MappingProxyType(
         )
     }
 )
+
+
+WRITERS.update({name: globals()[f"_{name}"] for name in PROGRAMS})
 
 
 def build(program: str, *args: Any, **kwargs: Any) -> Problem:

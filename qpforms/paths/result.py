@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qpforms import text
-from qpforms.core import inputs, rounding
+from qpforms.core import frames, inputs
 from qpforms.core.arrays import Array, frozen
 from qpforms.core.form import Point
 from qpforms.core.kernels.matrix import Budget
@@ -103,6 +103,7 @@ class Path:
         n, classes = inputs.read_rows(X, copy=False)[0].n, self.data.classes
         if y is None and classes is not None:
             raise InputError("y is missing: this program needs a label for each row of X.")
+        frames.require_same_order(frames.index_of(X), y, "y")
         labels = np.ones(n) if y is None else inputs.read_some_labels(y, n)
         known = [-1, 1] if classes is None else classes.tolist()
         if strange := [label for label in labels.tolist() if label not in known]:
@@ -147,7 +148,7 @@ class Path:
             )
         task, clock = Task(self.program, data, value), Clock()
         proof = settling.certified(task.form, self._estimate(task), clock)
-        candidate = Candidate(rounding.to_floats(proof), rounds_witness=True)
+        candidate = Candidate.rounding(task, proof)
         outcome = Outcome(task, candidate, proof, "path", clock.iterations, clock.seconds)
         warn_unless_certified(solution := outcome.solution(settling.TOL))
         return solution

@@ -85,7 +85,11 @@ def _is_proven(proof: Proof) -> bool:
     """Whether the point, or its rounding to the feasible side, is optimal with room to spare."""
     tol = settling.TOL
     if proof.relative_gap(tol) > tol / 10:
-        proof = prove(proof.form, precise.as_pair(rounding.to_floats(proof)), proof.dual)
+        if proof.form.rows.explicit:
+            x = precise.as_pair(rounding.to_floats(proof))
+        else:
+            x = rounding.spanned(proof.form, *rounding.to_multipliers(proof))
+        proof = prove(proof.form, x, proof.dual)
     return proof.relative_gap(tol) <= tol / 10
 
 

@@ -109,6 +109,8 @@ class View:
             return np.repeat([1.0, -1.0][: 1 + program.paired], self.size // (1 + program.paired))
         if solution.data is not None and solution.data.signs is not None:
             return solution.data.signs
+        if solution.signs is not None:
+            return solution.signs
         if self.given_y is not None:
             return inputs.read_labels(self.given_y, self.size)[0]
         # ξ = (1 − y·score)⁺ gives the label away, except at a score of 0.

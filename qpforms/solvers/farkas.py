@@ -3,6 +3,7 @@
 No tolerance tells touching hulls from a thin gap, so floats only suggest where to look.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from qpforms.core.form import Form
 from qpforms.core.kernels.features import FeatureRows
 from qpforms.core.kernels.space import KernelRows
 from qpforms.core.repeats import first_copies
+from qpforms.core.task import Task
+from qpforms.core.unrounded import UnroundedRows
 from qpforms.solvers.clock import Clock
 
 # The largest dense system in which an overlap is looked for.
@@ -49,8 +52,7 @@ def overlap(form: Form, clock: Clock) -> Array | None:
         X = exact = rows.block(everything)[0]
 
     def equations(X: Any) -> Any:
-        sign = form.sign.astype(int)
-        return np.vstack([(X * sign[:, None]).T, form.a.astype(int), np.abs(sign)])
+        return _equations(X, form.sign, form.a)
 
     X = X - X[0] if form.offset_absorbs_shifts else X
     size = np.abs(X).max(axis=0)
@@ -60,6 +62,29 @@ def overlap(form: Form, clock: Clock) -> Array | None:
         exact = rows.phi.whole(rows.sources) * rows.flip.astype(int)[:, None]
     rhs = np.append(np.zeros(exact.shape[1] + 1, dtype=int), 1)
     return nonnegative_solution(equations(exact), rhs, guess, clock)
+
+
+def overlap_survives_rounding(task: Task, weights: Array) -> bool:
+    """Whether an overlap of the rows in float64 is one of the caller's own numbers too."""
+    points, form = task.data.points, task.form
+    if not isinstance(points, UnroundedRows):
+        return True
+    support = where(weights > 0)
+    callers = where(task.expand(weights) > 0)
+    X = points.take(callers % points.n).fractions()
+    if task.data.kernel is not None:  # only a point with both labels is sure to overlap
+        return len(support) == 2 and callers.max() < points.n and bool((X[0] == X[1]).all())
+    X = X * math.lcm(*(value.denominator for value in X.flat))
+    X = np.vectorize(int, otypes=[object])(X)
+    rhs = np.append(np.zeros(X.shape[1] + 1, dtype=int), 1)
+    equations = _equations(X, form.sign[support], form.a[support])
+    return nonnegative_solution(equations, rhs, weights[support], Clock()) is not None
+
+
+def _equations(X: Any, sign: Array, a: Array) -> Any:
+    """The left-hand sides of Zᵀλ = 0, aᵀλ = 0 and Σλ = 1."""
+    whole_sign = sign.astype(int)
+    return np.vstack([(X * whole_sign[:, None]).T, a.astype(int), np.abs(whole_sign)])
 
 
 def _guess(M: Array, clock: Clock) -> Array | None:

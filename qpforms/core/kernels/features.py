@@ -8,9 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from qpforms.core import precise
-from qpforms.core.arrays import EPS, Array, Index, Matrix, dense
-from qpforms.core.rows import Extent, MatrixRows
+from qpforms.core.arrays import Array, Index, Matrix, dense
+from qpforms.core.rows import Extent, SplitRows
 
 # Up to this many entries, features are kept to 30 digits.
 MAX_PRECISE_ENTRIES = 1_000_000
@@ -35,43 +34,31 @@ class FeatureMap(Protocol):
         ...
 
 
-class FeatureRows(MatrixRows):
-    """The rows flip_i·φ(x_i): X, plus `low` if that is kept, to within `entry_error`."""
+class FeatureRows(SplitRows):
+    """The rows flip_i·φ(x_i), whose error before they were split in two is `feature_error`."""
 
     def __init__(
         self,
         X: Array,
         low: Array | None,
-        entry_error: float,
+        feature_error: float,
         phi: FeatureMap,
         sources: Array,
         flip: Array,
         extent: Extent | None = None,
     ) -> None:
-        super().__init__(X, extent)
-        self.low, self.entry_error = low, entry_error
+        super().__init__(X, low, feature_error, extent)
+        self.feature_error = feature_error
         self.phi, self.sources, self.flip = phi, sources, flip
 
     @classmethod
-    def of(cls, phi: FeatureMap, X: Matrix) -> "FeatureRows":
+    def of(cls, phi: FeatureMap, X: Matrix, input_error: float = 0.0) -> "FeatureRows":
+        """`input_error` is the relative error that the rounding of X causes in a feature."""
         sources, flip = phi.sources(X), np.ones(X.shape[0])
         if len(flip) * phi.count > MAX_PRECISE_ENTRIES:
-            return cls(phi(X), None, phi.rounding, phi, sources, flip)
+            return cls(phi(X), None, phi.rounding + input_error, phi, sources, flip)
         (high, low), error = phi.precise(sources)
-        return cls(high, low, error + (phi.count + 4) * EPS**2, phi, sources, flip)
-
-    def shortfalls(self, x: Array, q: float, sign: Array, a: Array, r: Array) -> Any:
-        error, w = super().shortfalls(x, q, sign, a, r), x[0, :-1]
-        if self.low is None:
-            return error
-        r -= sign * (self.low @ w)
-        return error + self.entry_error * float(self.extent.magnitude @ np.abs(w))
-
-    def precise_combine(self, coef: Array, index: Index) -> Array:
-        total = super().precise_combine(coef, index)
-        if self.low is None:
-            return total
-        return precise.add(total, precise.weighted_sum(self.low, coef, index))
+        return cls(high, low, error + input_error, phi, sources, flip)
 
     def take(self, index: Index, resurvey: bool = False) -> "FeatureRows":
         return self._signed(index, 1.0, None if resurvey else self.extent)
@@ -83,7 +70,7 @@ class FeatureRows(MatrixRows):
         column = np.reshape(signs, (-1, 1))
         X, low = (
             dense(self.X[index]) * column,
-            None if self.low is None else self.low[index] * column,
+            None if self.low is None else dense(self.low[index]) * column,
         )
         sources, flip = self.sources[index], self.flip[index] * signs
-        return FeatureRows(X, low, self.entry_error, self.phi, sources, flip, extent)
+        return FeatureRows(X, low, self.feature_error, self.phi, sources, flip, extent)

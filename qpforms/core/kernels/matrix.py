@@ -52,7 +52,15 @@ class Product:
 class KernelMatrix:
     """K, from `table` through a least-recently-used cache, or from `gram` if that is given."""
 
-    def __init__(self, table: Table, norms: Array, budget: Budget, gram: Array | None) -> None:
+    def __init__(
+        self,
+        table: Table,
+        norms: Array,
+        budget: Budget,
+        gram: Array | None = None,
+        defect: Array | None = None,
+    ) -> None:
+        self.defect = defect  # of a given matrix that is not proven semidefinite
         self.table, self.norms, self.budget, self.given = table, norms, budget, gram
         self.n = n = table.n
         self.capacity = n if gram is not None else int(min(n, max(budget.cache_bytes / (8 * n), 4)))
@@ -69,12 +77,17 @@ class KernelMatrix:
         self.budget, self._room = budget, self.capacity
 
     @classmethod
-    def of_gram(cls, gram: Array, table: Table | None = None) -> "KernelMatrix":
+    def of_gram(
+        cls, gram: Array, table: Table | None = None, defect: Array | None = None
+    ) -> "KernelMatrix":
         table = table or GivenTable(Precomputed(), np.arange(len(gram), dtype=np.float64)[:, None])
-        return cls(table, np.sqrt(np.abs(gram.diagonal())), Budget(), gram)
+        return cls(table, np.sqrt(np.abs(gram.diagonal())), Budget(), gram, defect)
 
     def emptied(self) -> "KernelMatrix":
-        return KernelMatrix(self.table, self.norms, self.budget, self.given)
+        return KernelMatrix(self.table, self.norms, self.budget, self.given, self.defect)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return KernelMatrix, (self.table, self.norms, self.budget, self.given, self.defect)
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         """Fill the top left of `out` with K[index][:, index], times the signs on both sides."""

@@ -14,16 +14,19 @@ class KernelRows(Rows):
 
     explicit = False
 
-    def __init__(self, matrix: KernelMatrix, index: Index, flip: Array) -> None:
+    def __init__(
+        self, matrix: KernelMatrix, index: Index, flip: Array, entry_error: float = 0.0
+    ) -> None:
+        self.entry_error = entry_error
         self.matrix, self.index, self.flip = matrix, index, flip
         self.n, self.d = len(index), matrix.n
         radius = float(matrix.norms[index].max()) * (1 + 1e-12)
         self.extent = Extent(-radius * matrix.norms, radius * matrix.norms, radius, self.d)
 
     @classmethod
-    def of(cls, matrix: KernelMatrix, points: Matrix) -> "KernelRows":
+    def of(cls, matrix: KernelMatrix, points: Matrix, entry_error: float = 0.0) -> "KernelRows":
         """Equal points share a coordinate, so that large multipliers on them cancel exactly."""
-        return cls(matrix, first_copies(points), np.ones(matrix.n))
+        return cls(matrix, first_copies(points), np.ones(matrix.n), entry_error)
 
     @classmethod
     def of_gram(cls, gram: Array) -> "KernelRows":
@@ -49,6 +52,8 @@ class KernelRows(Rows):
         if len(doubtful):
             product = matrix.sharpened(product, np.unique(doubtful))
             r[:], error = shortfalls(product), product.error[self.index]
+        if self.entry_error:
+            error = error + self.entry_error * self.extent.radius * sum(product.norm)
         return error + 1e-9 * self.score_size(low) + 4 * EPS**2 * abs(x[0, -1])
 
     def combine(self, coef: Array) -> Array:
@@ -58,13 +63,14 @@ class KernelRows(Rows):
         return precise.scatter(self.flip[index] * coef, self.index[index], self.d)
 
     def take(self, index: Index, resurvey: bool = False) -> "KernelRows":
-        return KernelRows(self.matrix, self.index[index], self.flip[index])
+        return KernelRows(self.matrix, self.index[index], self.flip[index], self.entry_error)
 
     def mirrored(self) -> "KernelRows":
-        return KernelRows(self.matrix, np.tile(self.index, 2), np.append(self.flip, -self.flip))
+        flip = np.append(self.flip, -self.flip)
+        return KernelRows(self.matrix, np.tile(self.index, 2), flip, self.entry_error)
 
     def fresh(self) -> "KernelRows":
-        return KernelRows(self.matrix.emptied(), self.index, self.flip)
+        return KernelRows(self.matrix.emptied(), self.index, self.flip, self.entry_error)
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         self.matrix.gram(self.index[index], signs * self.flip[index], out)
