@@ -35,10 +35,10 @@ from sklearn.svm import SVC
 
 import qpforms as qp
 from qpforms import engine, plot
-from qpforms.core.task import TABLE, Task
 from qpforms.estimators import OneClassSVM, SoftMarginSVM
-from qpforms.modeling import backends
-from qpforms.paths.events import Event
+from qpforms.form.programs import TABLE
+from qpforms.form.task import Task
+from qpforms.paths.changes import Event
 
 C, NU = 0.7, 0.3
 # Small and usual numbers of rows. The third size is ten times the usual one.

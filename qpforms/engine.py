@@ -1,46 +1,59 @@
 """Solve a task with qpforms' own solvers. Nothing here or below needs cvxpy."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from qpforms.classifier import Classifier
-from qpforms.core import inputs, threads
-from qpforms.core.arrays import frozen
-from qpforms.core.certificate import Proof
-from qpforms.core.form import Point
-from qpforms.core.rows import MatrixRows, without_empty_columns
-from qpforms.core.task import Task
+from qpforms.certificate.proof import DEFAULT_TOL
+from qpforms.data import inputs
 from qpforms.errors import InputError
-from qpforms.outcome import Candidate, Outcome
-from qpforms.solution import Solution
-from qpforms.solvers import dual, native
-from qpforms.solvers.clock import Clock
-from qpforms.solvers.steps import Steps
+from qpforms.form.form import Point
+from qpforms.form.task import Task
+from qpforms.numerics.arrays import frozen
+from qpforms.numerics.clock import Clock
+from qpforms.results.candidate import Candidate
+from qpforms.results.outcome import Outcome, Run
+from qpforms.results.solution import Solution
+from qpforms.solvers import routes
+from qpforms.solvers.dual.steps import Steps
+from qpforms.solvers.routes import Request
 
 OWN_SOLVERS = ("auto", "native", "smo")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The validated options of a solve."""
+    """The options of a solve."""
 
     solver: str = "auto"
-    tol: float = 1e-8
+    tol: float = DEFAULT_TOL
     time_limit: float | None = None
     progress: bool | None = None
-    solver_options: dict[str, Any] | None = None
+    solver_options: Mapping[str, Any] | None = None
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.solver, str):
-            raise InputError(f"solver must be a name, such as 'auto', not {self.solver!r}.")
-        vars(self).update(solver=self.solver.lower(), tol=inputs.read_positive(self.tol, "tol"))
-        if self.time_limit is not None and inputs.read_scalar(self.time_limit, "time_limit") < 0:
-            raise InputError(f"time_limit must not be negative, but is {self.time_limit}.")
-        if not isinstance(self.solver_options, dict | None):
-            raise InputError(f"solver_options must be a dict, not {self.solver_options!r}.")
+    @classmethod
+    def read(
+        cls,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOL,
+        time_limit: float | None = None,
+        progress: bool | None = None,
+        solver_options: Mapping[str, Any] | None = None,
+    ) -> "Settings":
+        """From a caller's arguments, validated."""
+        if not isinstance(solver, str):
+            raise InputError(f"solver must be a name, such as 'auto', not {solver!r}.")
+        if (
+            time_limit is not None
+            and (time_limit := inputs.read_scalar(time_limit, "time_limit")) < 0
+        ):
+            raise InputError(f"time_limit must not be negative, but is {time_limit:g}.")
+        if not isinstance(solver_options, Mapping | None):
+            raise InputError(f"solver_options must be a dict, not {solver_options!r}.")
+        tol = inputs.read_positive(tol, "tol")
+        return cls(solver.lower(), tol, time_limit, progress, solver_options)
 
     def clock(self) -> Clock:
         return Clock(self.time_limit, self.progress)
@@ -48,66 +61,45 @@ class Settings:
 
 def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome:
     """Solve a task, starting from an earlier solution on rows of the same shape if there is one."""
-    form, options = task.form, dict(settings.solver_options or {})
-    name = "smo" if settings.solver == "smo" or not form.rows.explicit else "native"
-    record = bool(name == "smo" and options.pop("record", False))
+    wants_smo = settings.solver == "smo"
+    name = "smo" if wants_smo or not task.form.rows.explicit else "native"
+    options = dict(settings.solver_options or {})
+    record = name == "smo" and bool(options.pop("record", False))
     if options:
         raise InputError(
             f"solver_options {list(options)} are unknown to the {name} solver. 'record' is for "
             "solver='smo', and a cvxpy solver's options need that solver to be named."
         )
-    start, steps, candidate = warm and _warm_start(task, warm), None, None
-    with settings.clock() as clock, _serial(task):
-        if name == "smo":
-            loose = settings.tol if settings.tol > Settings.tol else 0.0
-            witness, steps = dual.solve(form, clock, loose, start, record)
-        else:
-            witness = native.solve(form, clock, start)
-    if isinstance(witness, Proof):
-        candidate = Candidate.rounding(task, witness)
-    steps = steps and _on_callers_rows(task, steps)
-    return Outcome(
-        task, candidate, witness, name, clock.iterations, clock.seconds, clock.expired, steps
-    )
+    enough_gap = settings.tol if settings.tol > DEFAULT_TOL else 0.0
+    request = Request(warm and _warm_start(task, warm), wants_smo, enough_gap, record)
+    with settings.clock() as clock, task.data.blas_limit():
+        witness, route, steps = routes.solve(task.form, clock, request)
+        ran = Run.of(name, clock, route, steps and _on_callers_rows(task, steps))
+        return Outcome.of_witness(task, witness, ran)
 
 
 def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solution:
-    """`run`, judged. If most columns are empty, as with hashed features, it works without them."""
-    data = task.data
-    points, extent = data.points, data.points.extent
-    is_plain = data.kernel is None and points.low is None
-    if not (points.is_sparse and is_plain) or points.d < max(points.X.size / 4, 1e4):
-        with _serial(task):
-            return run(task, settings, warm).solution(settings.tol)
-    X, columns = without_empty_columns(points.X) if points.X.size else (points.X[:, :1], [0])
-    rows = MatrixRows(X, replace(extent, low=extent.low[columns], high=extent.high[columns]))
-    narrow = replace(task, data=replace(data, points=rows, all_rows=rows))
-    with _serial(narrow):
-        solution = run(narrow, settings, warm).solution(settings.tol)
-    if solution.classifier is None:
-        return replace(solution, data=data)
-    w = np.zeros(points.d)
-    w[columns] = solution.w
-    classifier = Classifier.of(data, w, solution.classifier.offset)
-    return replace(solution, data=data, classifier=classifier, _primal={**solution.primal, "w": w})
+    return run(task, settings, warm).solution(settings.tol)
 
 
-def _serial(task: Task) -> AbstractContextManager[Any]:
-    """One BLAS thread, unless a kernel or many columns give it matrices that are worth sharing."""
-    rows = task.data.rows
-    wakes_blas = rows.n * rows.d > 2000
-    return threads.alone(wakes_blas and rows.explicit and min(rows.n, rows.d) < 200)
+def judge(task: Task, candidate: Candidate | None, ran: Run, tol: float) -> Solution:
+    """The Solution at a point from elsewhere, with qpforms' own optimum as the witness."""
+    own = run(task, Settings(tol=tol))
+    return replace(own, candidate=candidate, run=replace(ran, route=own.run.route)).solution(tol)
 
 
 def _warm_start(task: Task, warm: Solution) -> Point | None:
-    form, classifier = task.form, warm.classifier
-    if classifier is None or len(warm.alpha) != task.copies * task.data.all_rows.n:
+    form, classifier, alpha = task.form, warm.classifier, warm.alpha
+    if classifier is None or alpha is None:
         return None
-    x, gamma = np.zeros(form.rows.d + 1), task.contract(warm.alpha) / form.kappa
-    if len(classifier.w) == form.rows.d:
-        x = np.append(classifier.w, classifier.offset * form.has_offset)
-    if form.has_slack and form.q and warm.beta is not None:  # capped multipliers follow C
-        gamma *= form.kappa / (warm.parameter or form.kappa)
+    if len(alpha) != task.program.copies * len(task.data.weights):
+        return None
+    gamma = task.contract(alpha) / form.kappa
+    if form.has_slack and not form.fixes_mass and warm.beta is not None:
+        gamma *= form.kappa / (warm.parameter or form.kappa)  # capped multipliers follow C
+    x = np.zeros(form.d + form.groups)
+    if len(classifier.w) == (task.data.points.d if task.data.kernel is None else form.d):
+        x = form.point(task.data.solvers_w(classifier.w), classifier.offset * form.has_offset)
     return Point.of(x, gamma)
 
 

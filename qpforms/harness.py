@@ -1,21 +1,28 @@
 """Solve a Problem, read one that is already solved, or judge a candidate from anywhere."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
-from qpforms import dispatch, engine
-from qpforms.core import frames, inputs, offsets, precise
-from qpforms.core.arrays import Array
-from qpforms.core.task import Task
+from qpforms import engine
+from qpforms.backends import dispatch, foreign
+from qpforms.data import frames, inputs
 from qpforms.engine import Settings
 from qpforms.errors import InputError
-from qpforms.modeling import foreign
-from qpforms.modeling.problem import Problem
-from qpforms.outcome import Candidate, warn_unless_certified
-from qpforms.solution import Solution
+from qpforms.form.programs import Program
+from qpforms.form.task import Task
+from qpforms.numerics import precise
+from qpforms.numerics.arrays import Array
+from qpforms.programs.problem import Problem
+from qpforms.programs.values import Values, in_feature_space
+from qpforms.results.candidate import Candidate
+from qpforms.results.outcome import Run
+from qpforms.results.solution import Solution, warn_unless_certified
 
 
 def solve(
@@ -26,21 +33,45 @@ def solve(
     exact: bool = False,
     time_limit: float | None = None,
     progress: bool | None = None,
-    solver_options: dict[str, Any] | None = None,
+    solver_options: Mapping[str, object] | None = None,
 ) -> Solution:
     """Solve a convex QP, fill in its values and duals, and certify the answer.
 
-    `solver` is "auto", "native", "smo" or any installed cvxpy solver, which gets `solver_options`.
-    "auto" is the native solver for a factory's program, and Clarabel for any other.
-    The status is "optimal" only if qpforms proves a relative gap of at most `tol`.
-    `exact` adds `solution.exact`: the optimum in fractions, verified with no tolerance.
+    Parameters
+    ----------
+    problem : cvxpy.Problem
+        A factory's Problem, an edited one, or any other convex QP.
+    solver : str, default "auto"
+        "native", "smo" or any installed cvxpy solver, whose own values are then returned. "auto"
+        is qpforms' own for a factory's program, and Clarabel for any other.
+    tol : float, default 1e-8
+        The largest proven relative gap that is "optimal".
+    exact : bool, default False
+        Whether to add `solution.exact`: the optimum in fractions, verified with no tolerance.
+    time_limit : float, optional
+        In seconds. The bounds of a Solution that it cuts short are still true.
+    progress : bool, optional
+        Whether to show a bar. By default one appears after two seconds in a terminal or notebook.
+    solver_options : dict, optional
+        For a named cvxpy solver. SMO takes ``{"record": True}``.
 
+    Returns
+    -------
+    Solution
+
+    Warns
+    -----
+    AccuracyWarning
+        If the status is "inaccurate" or "limit".
+
+    Examples
+    --------
     >>> import qpforms as qp
     >>> solution = qp.solve(qp.one_class_nu([1, 2, 5, 6], nu=0.5))
     >>> solution.status, solution.w, solution.offset_interval
     ('optimal', array([1.5]), (3.0, 7.5))
     """
-    settings = Settings(solver, tol, time_limit, progress, solver_options)
+    settings = Settings.read(solver, tol, time_limit, progress, solver_options)
     if isinstance(problem, Problem):
         task = problem.statement.task()
         if exact:
@@ -48,8 +79,9 @@ def solve(
 
             solution = exactly.solve(task, settings, problem.statement.unrounded)
         else:
-            solution = dispatch.solve(task, settings, problem.warm_start(task))
-        problem.fill(solution)
+            outcome = dispatch.run(task, settings, problem._warm_start(task))
+            solution = outcome.solution(settings.tol)
+        problem._fill(solution)
     elif exact:
         raise InputError("exact=True needs a Problem from a qpforms factory, unedited.")
     else:
@@ -59,30 +91,41 @@ def solve(
 
 
 def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
-    """Judge the values that a solved Problem holds, untouched, whatever produced them."""
-    settings = Settings(tol=tol)
-    if isinstance(problem, Problem) and (last := problem.unseen_solution(tol)):
+    """Judge the values that a solved Problem holds, untouched, whatever produced them.
+
+    Parameters
+    ----------
+    problem : cvxpy.Problem
+        Any convex QP whose variables have values.
+    tol : float, default 1e-8
+        The largest proven relative gap that is "optimal".
+
+    Returns
+    -------
+    Solution
+        With the Problem's own values and duals. Its status covers all of them.
+
+    Examples
+    --------
+    >>> import qpforms as qp
+    >>> problem = qp.soft_margin([0, 1, 3, 4], [0, 0, 1, 1], C=1)
+    >>> value = problem.solve(solver="CLARABEL")
+    >>> qp.inspect(problem, tol=1e-6).status
+    'optimal'
+    """
+    settings = Settings.read(tol=tol)
+    if isinstance(problem, Problem) and (last := problem._unseen_solution(settings.tol)):
         return last
     foreign.require_qp(problem)
     if problem.status is None and any(variable.value is None for variable in problem.variables()):
         raise InputError("problem has not been solved, so there is nothing to inspect.")
-    stats = problem.solver_stats
-    ran = {
-        "solver": stats.solver_name.lower() if stats else "unknown",
-        "iterations": (stats and stats.num_iters) or 0,
-        "seconds": (stats and stats.solve_time) or 0.0,
-    }
+    ran = _last_run(problem)
     if isinstance(problem, Problem):
-        outcome = engine.run(problem.statement.task(), settings)
-        limited = problem.status == cp.USER_LIMIT
-        held = problem.candidate()
-        held = held and replace(held, is_held=True)
-        outcome = replace(
-            outcome, candidate=held and held.lifted(outcome.task), limited=limited, **ran
-        )
-        solution = outcome.solution(settings.tol)
+        task, candidate = _held(problem)
+        solution = engine.judge(task, candidate, ran, settings.tol)
     else:
-        solution = replace(foreign.inspect(problem, settings), **ran)
+        found = foreign.inspect(problem, settings)
+        solution = replace(found, solver=ran.solver, iterations=ran.iterations, seconds=ran.seconds)
     warn_unless_certified(solution)
     return solution
 
@@ -90,57 +133,93 @@ def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
 def certify(
     problem: cp.Problem,
     *,
-    w: Any = None,
-    b: Any = None,
-    rho: Any = None,
-    alpha: Any = None,
+    w: ArrayLike | None = None,
+    b: float | None = None,
+    rho: float | None = None,
+    alpha: ArrayLike | None = None,
     tol: float = 1e-8,
 ) -> Solution:
     """Judge a candidate for a factory's Problem, which is left as it is.
 
-    A missing offset is chosen optimally, a missing w is Zᵀα, and a missing α is found by qpforms.
+    Parameters
+    ----------
+    problem : Problem
+        From a factory, unedited.
+    w : array_like, shape (d,), optional
+        By default Zᵀα. With a kernel, give `alpha` instead.
+    b, rho : float, optional
+        The program's offset. By default the best one for w.
+    alpha : array_like, optional
+        The multipliers of the margin constraints. By default qpforms finds the optimal ones.
+    tol : float, default 1e-8
+        The largest proven relative gap that is "optimal".
 
+    Returns
+    -------
+    Solution
+        At the candidate, with its gap and its distance from the optimum.
+
+    Examples
+    --------
     >>> import qpforms as qp
     >>> qp.certify(qp.soft_margin([0, 1, 3, 4], [0, 0, 1, 1], C=1), w=[1]).b
     -2.0
     """
-    settings = Settings(tol=tol)
+    settings = Settings.read(tol=tol)
     if not isinstance(problem, Problem):
         raise InputError("problem must come from a qpforms factory, unedited; try inspect instead.")
     task = problem.statement.task()
-    candidate = _complete(task, w, {"b": b, "rho": rho}, alpha)
-    outcome = replace(engine.run(task, settings), candidate=candidate, solver="candidate")
-    solution = outcome.solution(settings.tol)
+    t = _read_offsets(task.program, {"b": b, "rho": rho})
+    multipliers = None if alpha is None else _read_alpha(task, alpha)
+    weights = None
+    if w is not None:
+        if task.data.kernel is not None:
+            raise InputError(
+                "w cannot be given with a kernel, where it has no entries; give alpha."
+            )
+        weights = inputs.read_vector(w, "w", task.data.points.d, "column of X")
+        task = replace(task, data=task.data.covering(weights))
+        weights = task.data.solvers_w(weights)
+    elif alpha is None:
+        raise InputError("certify needs w or alpha.")
+    candidate = Candidate.completed(task.form, weights, t, multipliers)
+    solution = engine.judge(task, candidate, Run("candidate"), settings.tol)
     warn_unless_certified(solution)
     return solution
 
 
-def _complete(task: Task, w: Any, given: dict[str, Any], alpha: Any) -> Candidate:
-    form, program = task.form, task.program
+def _last_run(problem: cp.Problem) -> Run:
+    is_limited = problem.status == cp.USER_LIMIT
+    if (stats := problem.solver_stats) is None:
+        return Run("unknown", is_limited=is_limited)
+    return Run(stats.solver_name.lower(), stats.num_iters or 0, stats.solve_time or 0.0, is_limited)
+
+
+def _held(problem: Problem) -> tuple[Task, Candidate | None]:
+    """The Problem's task, and the values that it holds in that task's space."""
+    task = problem.statement.task()
+    if (candidate := Values.held_by(problem).candidate(task.program)) is None:
+        return task, None
+    x = candidate.x
+    if task.data.kernel is None:
+        w, t = np.hsplit(x, [task.data.points.d])
+        task = replace(task, data=task.data.covering(w[0]))
+        x = np.hstack([precise.widen(task.data.solvers_w(w[0])), t])
+    return task, in_feature_space(task, replace(candidate, x=x, is_held=True))
+
+
+def _read_offsets(program: Program, given: Mapping[str, float | None]) -> Array | None:
     for name, value in given.items():
         if value is not None and name != program.offset:
             raise InputError(f"{name} was given, but {program.name} has no such variable.")
-    if alpha is not None:
-        size = task.copies * task.data.all_rows.n
-        frames.require_same_order(task.data.index, alpha, "alpha")
-        alpha = task.contract(inputs.read_vector(alpha, "alpha", size, "row of the program"))
-    if w is not None and task.data.kernel is not None:
-        raise InputError("w cannot be given with a kernel, where it has no entries; give alpha.")
-    if w is not None:
-        w = inputs.read_vector(w, "w", form.rows.d, "column of X")
-    elif alpha is not None:
-        w = form.rows.precise_combine(form.sign * alpha, np.arange(form.n))[0]
-    else:
-        raise InputError("certify needs w or alpha.")
+    if program.offset is None or given[program.offset] is None:
+        return None
+    return program.offset_sign * inputs.read_vector(
+        given[program.offset], program.offset, 1, "program"
+    )
 
-    x: Array = np.append(w, 0.0)
-    if program.offset and given[program.offset] is not None:
-        offset = inputs.read_vector(given[program.offset], program.offset, 1, "program")
-        x[-1] = program.offset_sign * offset[0]
-    elif program.offset:
-        window = np.inf
-        for _ in range(2):  # the second pass mends the rounding of large shortfalls
-            r, _ = form.accurate_shortfalls(precise.as_pair(x))
-            x[-1] += offsets.central(*offsets.best_shifts(form, r, window))
-            window = 1e-10 * abs(x[-1])
-    return Candidate(x, alpha)
+
+def _read_alpha(task: Task, alpha: ArrayLike) -> Array:
+    frames.require_same_order(task.data.index, alpha, "alpha")
+    size = task.program.copies * len(task.data.weights)
+    return task.contract(inputs.read_vector(alpha, "alpha", size, "row of the program"))

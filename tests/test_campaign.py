@@ -42,6 +42,11 @@ def stretched(solution):
     return replace(solution, classifier=classifier)
 
 
+def all_violate(solution):
+    sets = solution.rows.sets._replace(violators=np.arange(12))
+    return replace(solution, rows=replace(solution.rows, sets=sets))
+
+
 @pytest.mark.parametrize(
     ("kernel", "function"),
     [("linear", None), ("rbf", qp.RBF(0.5)), ("polynomial", qp.Polynomial(2, 0.5, 1))],
@@ -52,7 +57,7 @@ def test_corrupted_solutions_are_caught(kernel, function):
     assert misses(case, stretched) == {"false optimal", "w_error too small"}
     assert misses(case, lambda s: replace(s, w_error=0.0)) == {"w_error too small"}
     assert misses(case, lambda s: replace(s, objective=s.objective + 1e-6)) == {"false optimal"}
-    assert misses(case, lambda s: replace(s, violators=np.arange(12))) == {"wrong row sets"}
+    assert misses(case, all_violate) == {"wrong row sets"}
     assert misses(case, lambda s: replace(s, status="infeasible")) == {"false infeasible"}
 
 

@@ -17,13 +17,13 @@ import dask
 import pytest
 import threadpoolctl
 from conftest import blobs
+from journeys import RBF, ROUTES, answer
 from numpy.testing import assert_allclose
-from routes import RBF, ROUTES, answer
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qpforms as qp
-from qpforms.core import threads
 from qpforms.estimators import SoftMarginSVM
+from qpforms.numerics import threads
 
 JOBS = [(name, seed) for name in ROUTES for seed in range(2)]
 PATIENCE = 300  # seconds; only a deadlock takes this long

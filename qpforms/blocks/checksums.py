@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qpforms.core.arrays import Array
-from qpforms.sources.base import Piece, changed
+from qpforms.data.sources.base import Piece, changed
+from qpforms.numerics.arrays import Array
 
 # Nothing reorders a file's rows, so a few of them are enough to notice that it was rewritten.
 SAMPLED_ROWS = 16

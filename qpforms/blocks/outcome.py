@@ -1,130 +1,139 @@
 """Judge a point over all blocks, and leave the per-row results with them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from qpforms import outcome
-from qpforms.blocks import results, solver
-from qpforms.blocks.block import Multipliers, Statement
-from qpforms.blocks.dataset import Dataset
-from qpforms.blocks.operator import Operator
-from qpforms.blocks.results import SETS, View
-from qpforms.blocks.solution import BlockSolution
-from qpforms.core import certificate, kkt, precise, rounding
-from qpforms.core.arrays import Array, Index
-from qpforms.core.certificate import Overlap, Proof
-from qpforms.core.task import Program
+from qpforms.blocks import per_row, solver
+from qpforms.blocks.lazy_rows import BlockRows
+from qpforms.blocks.parts import AllMultipliers, BlockProgram
+from qpforms.blocks.passes import Passes
+from qpforms.blocks.per_row import Judging, SetSizes
+from qpforms.blocks.survey import Survey
+from qpforms.certificate.kkt import KKTSums
+from qpforms.certificate.proof import Overlap, Proof, RowSums
+from qpforms.data.sources.base import ResultShape
 from qpforms.engine import Settings
-from qpforms.outcome import Candidate, Outcome
-from qpforms.solution import Solution, Status
-from qpforms.sources.base import Column
+from qpforms.form.programs import Program
+from qpforms.numerics import precise
+from qpforms.numerics.arrays import Array, DoubleDouble, Index
+from qpforms.results.candidate import Candidate
+from qpforms.results.classifier import Classifier
+from qpforms.results.outcome import Evaluation, Outcome, Run
+from qpforms.results.placing import Placing, signs_of
+from qpforms.results.row_results import RowSets, SupportByClass
+from qpforms.results.solution import read_only
 
-TABLE_COLUMNS = ("sign", "scores", "xi", "alpha", "beta", "case")
 
-
-def run(dataset: Dataset, program: Program, value: float, settings: Settings) -> "BlockOutcome":
-    rows = Operator(dataset, Statement.of(dataset, program, value))
+def run(survey: Survey, program: Program, value: float, settings: Settings) -> "BlockOutcome":
+    rows = Passes(survey, BlockProgram.of(survey, program, value))
     with settings.clock() as clock:
         found = solver.solve(rows, clock)
     witness, candidate = found.witness, None
-    if isinstance(witness, Proof):
-        x = rounding.to_floats(witness) if found.is_final else witness.x[0]
-        candidate = Candidate(x, rounds_witness=found.is_final)
-    ran = "native", clock.iterations, clock.seconds, clock.expired
-    return BlockOutcome(
-        rows.sample, candidate, witness, *ran, rows=rows, multipliers=found.multipliers
-    )
+    if isinstance(witness, Proof) and found.is_final:
+        candidate = Candidate.rounding(rows.sample, witness)
+    elif isinstance(witness, Proof):
+        candidate = Candidate(precise.widen(witness.x[0]))
+    ran = Run.of("native", clock, found.route)
+    return BlockOutcome(rows.sample, witness, candidate, ran, rows, found.multipliers)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class BlockOutcome(Outcome):
     """Its task is on the sample, and serves for constants and norms. Its methods cover all rows."""
 
-    rows: Operator
-    multipliers: Multipliers
-
-    def solution(self, tol: float) -> Solution:
-        task, witness, common = self.task, self.witness, self._common()
-        source = self.rows.dataset.source
-        common |= dict.fromkeys(("data", "index", "signs", "weights"))  # those are the sample's
-        if isinstance(witness, Overlap):
-            job = partial(results.overlap, self.rows.statement, self.rows.halves, self.multipliers)
-            weights = source.collect(job, {"weights": self._per_row()})["weights"]
-            weights = source.by_position(weights)
-            return BlockSolution(
-                status=Status.INFEASIBLE, objective=np.inf, infeasibility=weights, **common
-            )
-        assert self.candidate is not None
-        x, (shift, interval) = self.candidate.x, outcome.place_offset(task, self.candidate, witness)
-        view = self._view(x, shift)
-        proof, kkt_sums, sizes = self._judge(view)
-        classifier = outcome.classifier_at(task, x)
-
-        columns = {name: self._per_row() for name in ("scores", "xi", "alpha", "beta")}
-        columns |= {name: Column(np.intp, sizes[k]) for k, name in enumerate(SETS)}
-        columns["case"] = self._per_row(np.int8)
-        if task.program.paired or task.data.signs is not None:
-            columns["sign"] = self._per_row(np.int8)
-        if not task.program.paired:
-            columns |= {"by_class": Column(np.intp, sizes[3]), "signed": Column(float, sizes[3])}
-        job = partial(results.per_row, self.rows.statement, view, classifier, source.n)
-        collected = source.collect(job, columns)
-        values = {name: source.by_position(array) for name, array in collected.items()}
-        size = len(values["alpha"]) // task.copies
-        alphas = [values["alpha"][k * size : (k + 1) * size] for k in range(task.copies)]
-        v = witness.form.kappa * witness.dual.moment[0, :-1]
-        return BlockSolution(
-            w_error=outcome.w_error(x, proof, witness),
-            kkt=kkt.conclude(witness.form, x, v, kkt_sums),
-            offset_interval=interval,
-            degenerate=outcome.is_degenerate(task, witness, self.rows.dataset.mean),
-            classifier=classifier,
-            per_row=values,
-            columns={name: collected[name] for name in TABLE_COLUMNS if name in collected},
-            lazy_index=source.index,
-            halves=self.rows.halves,
-            class_support=sizes[3].sum(axis=1),
-            **{name: values[name] for name in ("scores", *SETS)},
-            **outcome.by_name(task, x, values["xi"], alphas, values["beta"]),
-            **self._judgement(proof, tol),
-            **common,
-        )
+    rows: Passes
+    multipliers: AllMultipliers
 
     def proof_of(self, candidate: Candidate) -> Proof:
-        return self._judge(self._view(candidate.x, 0.0))[0]
+        return self._totals(self._judging(candidate, Placing(np.zeros(1), None, 0.0)))[0]
 
-    def objective_at(self, x: Array) -> float:
-        (slack,) = self.rows.reduce(partial(results.slack_at, precise.as_pair(x)), sum)
-        return self._objective(x, slack)
+    def objective_at(self, x: DoubleDouble) -> float:
+        (slack,) = self.rows.reduce(partial(per_row.slack_at, x), sum)
+        return self.task.form.objective(x, slack)
 
-    def _objective(self, x: Array, slack: float) -> float:
-        form = self.task.form
-        return form.objective(x, np.zeros(form.n)) + slack
+    def _proofs(self, candidate: Candidate, witness: Proof) -> tuple[None, Proof]:
+        return None, witness  # the candidate's own costs a pass, which `_evaluate` shares
 
-    def _view(self, x: Array, shift: float) -> View:
+    def _evaluate(
+        self,
+        candidate: Candidate,
+        own: Proof | None,
+        best: Proof,
+        placing: Placing,
+        classifier: Classifier,
+    ) -> Evaluation:
+        judging = self._judging(candidate, placing)
+        proof, sums, sizes = self._totals(judging)
+        source, form = self.rows.survey.source, best.form
+
+        shapes = {name: self._per_row() for name in ("scores", "alpha")}
+        if form.has_slack:
+            shapes |= {name: self._per_row() for name in ("xi", "beta")}
+        shapes["case"] = self._per_row(np.int8)
+        if signs_of(self.task) is not None:
+            shapes["signs"] = self._per_row(np.int8)
+        in_table = list(shapes)
+        shapes |= {name: ResultShape(np.intp, sizes[name]) for name in RowSets._fields}
+        if not self.task.program.paired:
+            shapes["by_class"] = ResultShape(np.intp, sizes["by_class"])
+            shapes["signed"] = ResultShape(float, sizes["by_class"])
+
+        job = partial(per_row.own_rows, self.rows.stated, judging, classifier, source.n)
+        collected = source.collect(job, shapes)
+        values = read_only({name: source.by_position(each) for name, each in collected.items()})
+        rows = BlockRows(
+            scores=values["scores"],
+            alpha=values["alpha"],
+            xi=values.get("xi"),
+            beta=values.get("beta"),
+            sets=RowSets(*(values[name] for name in RowSets._fields)),
+            signs=values.get("signs"),
+            is_absent=None,
+            is_doubled=self.rows.halves == 2,
+            columns={name: collected[name] for name in in_table},
+            lazy_index=source.index,
+            by_class=SupportByClass(
+                values.get("by_class"), values.get("signed"), sizes["by_class"].sum(axis=1)
+            ),
+        )
+        return Evaluation(proof, sums, form.kappa * best.dual.moment[0, : form.d], rows)
+
+    def _overlap_weights(self, witness: Overlap) -> Array:
+        source = self.rows.survey.source
+        job = partial(per_row.overlap_weights, self.rows.stated, self.rows.halves, self.multipliers)
+        return source.by_position(source.collect(job, {"weights": self._per_row()})["weights"])
+
+    def _mean(self) -> Array:
+        return self.rows.survey.mean
+
+    def _callers_data(self) -> None:
+        return None  # the sample is not the caller's X
+
+    def _judging(self, candidate: Candidate, placing: Placing) -> Judging:
         best = self.witness
         assert isinstance(best, Proof)
-        return View(self.multipliers, best.x, best.error, x, shift, self.rows.halves)
+        return Judging(self.multipliers, best.x, best.error, candidate.x, placing, self.rows.halves)
 
-    def _judge(self, view: View) -> tuple[Proof, tuple[float, ...], list[Index]]:
-        """The proof at the view's point, the KKT sums, and the sizes of each block's row sets."""
+    def _totals(self, judging: Judging) -> tuple[Proof, KKTSums, dict[str, Index]]:
+        """The proof, the KKT sums, and each row set's size in each part of each block."""
         assert isinstance(self.witness, Proof)
-        sums, kkt_sums, slack, worst, counts = self.rows.reduce(
-            partial(results.totals, view), certificate.merge_sums, kkt.merge_sums, sum, max, _united
+        sums, kkt_sums, counts = self.rows.reduce(
+            partial(per_row.totals, judging), RowSums.merged, KKTSums.merged, _united
         )
-        proof = solver.conclude(self.rows, self.witness, precise.as_pair(view.x), sums)
-        vars(proof).update(objective=self._objective(view.x, slack), worst=worst)  # of all rows
-        sizes = np.zeros((4, 2, len(self.rows.dataset.source.counts)), dtype=np.intp)
+        blocks = len(self.rows.survey.source.counts)
+        sizes = {name: np.zeros((judging.halves, blocks), np.intp) for name in RowSets._fields}
+        sizes["by_class"] = np.zeros((2, blocks), np.intp)
         for number, own in counts.items():
-            sizes[:, :, number] = own
-        return proof, kkt_sums, [*sizes[:3, : view.halves], sizes[3]]
+            for name, parts in own._asdict().items():
+                sizes[name][:, number] = parts
+        return solver.on_all_rows(self.rows, self.witness, judging.x, sums), kkt_sums, sizes
 
-    def _per_row(self, dtype: Any = float) -> Column:
-        return Column(dtype, np.tile(self.rows.dataset.source.counts, (self.rows.halves, 1)))
+    def _per_row(self, dtype: type = float) -> ResultShape:
+        return ResultShape(dtype, np.tile(self.rows.survey.source.counts, (self.rows.halves, 1)))
 
 
-def _united(parts: Any) -> dict[int, Index]:
+def _united(parts: Sequence[dict[int, SetSizes]]) -> dict[int, SetSizes]:
     return {number: counts for part in parts for number, counts in part.items()}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from qpforms import __version__
-from qpforms.files import DELIMITERS
+from qpforms.cli.files import DELIMITERS
 
 DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 FILE_HELP = "delimited text, LIBSVM, Parquet, .npy or .npz"

@@ -5,21 +5,22 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from qpforms import dispatch
+from qpforms.backends import dispatch
+from qpforms.checks.propositions import check_propositions
 from qpforms.cli import outputs, reports
 from qpforms.cli.arguments import DECIMALS
-from qpforms.core import inputs
-from qpforms.core.data import Data
-from qpforms.core.kernels.matrix import Budget
-from qpforms.core.task import Program, Task, find_program
+from qpforms.cli.files.dataset import Dataset, Roles, select
+from qpforms.cli.files.delimited import Layout
+from qpforms.cli.files.formats import read_table
+from qpforms.cli.files.table import Table
+from qpforms.data import inputs
+from qpforms.data.data import Data
+from qpforms.data.kernels.matrix import Budget
+from qpforms.data.named_kernels import find_kernel
 from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
-from qpforms.files.dataset import Dataset, Roles, select
-from qpforms.files.delimited import Layout
-from qpforms.files.formats import read_table
-from qpforms.files.table import Table
-from qpforms.named_kernels import find_kernel, with_kernel
-from qpforms.propositions import check_propositions
+from qpforms.form.programs import Program, find_program
+from qpforms.form.task import Task
 
 WINE = "Wine (UCI), min-max scaled"
 
@@ -42,14 +43,14 @@ def check(arguments: Namespace) -> tuple[str, bool]:
 def solve(arguments: Namespace) -> tuple[str, bool]:
     program = find_program(arguments.program)
     value = _parameter(program, arguments)
-    settings = Settings(arguments.solver, arguments.tol, arguments.time_limit)
+    settings = Settings.read(arguments.solver, arguments.tol, arguments.time_limit)
     if arguments.positive and not program.labelled:
         raise InputError(f"--positive is for two classes, but {program.name} takes no labels.")
     outputs.require_writable(arguments.file, arguments.table, arguments.plot)
     dataset = _read(arguments, program.labelled)
     data = _data(dataset)
-    data = with_kernel(data, _kernel(arguments, data), Budget())
-    solution = dispatch.solve(Task(program, data, value), settings)
+    data = data.with_kernel(_kernel(arguments, data), Budget())
+    solution = dispatch.run(Task(program, data, value), settings).solution(settings.tol)
 
     if solution.status == "optimal":
         outputs.write(solution, dataset, arguments.table, arguments.plot)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from qpforms import extras
+from qpforms.cli.files.dataset import Dataset
 from qpforms.errors import InputError
-from qpforms.files.dataset import Dataset
-from qpforms.solution import Solution
+from qpforms.results.solution import Solution
 
 PICTURES = (".png", ".svg", ".pdf")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from qpforms import text
-from qpforms.files.dataset import Dataset
-from qpforms.files.table import listed
-from qpforms.solution import Solution
-from qpforms.verdicts import Check, Report
+from qpforms.checks.verdicts import Check, Report
+from qpforms.cli.files.dataset import Dataset
+from qpforms.cli.files.table import listed
+from qpforms.results import text
+from qpforms.results.solution import Solution
 
 _BRIEF = (
     "status",

@@ -9,13 +9,13 @@ from typing import Any
 import flint
 import numpy as np
 
-from qpforms.core import integers
-from qpforms.core.arrays import Index
-from qpforms.exact import numbers
-from qpforms.exact.form import Infeasible, Optimum, RationalForm
-from qpforms.exact.numbers import Rationals
+from qpforms.exact import rationals
+from qpforms.exact.rational_form import Infeasible, Optimum, RationalForm
+from qpforms.exact.rationals import Rationals, integer_matrix
 from qpforms.exact.space import refuse
-from qpforms.solvers.clock import Clock
+from qpforms.numerics import integers
+from qpforms.numerics.arrays import Index
+from qpforms.numerics.clock import Clock
 
 MAX_BASIS = 300
 MAX_BASIS_BITS = 100_000  # its rows times the bits of an inner product: the length of the answer
@@ -74,8 +74,8 @@ def overlap_on(form: RationalForm, support: Index) -> Infeasible | None:
 
 
 def _overlap(form: RationalForm, index: Index, ray: Rationals) -> Infeasible:
-    weights = numbers.zeros(form.n)
-    weights[index] = ray / numbers.total(ray)
+    weights = rationals.zeros(form.n)
+    weights[index] = ray / rationals.total(ray)
     return Infeasible(form, weights)
 
 
@@ -101,7 +101,7 @@ def _independent(form: RationalForm, index: Index) -> Index:
     index = index[: 2 * min(MAX_BASIS, space.X.shape[1] + 1 if space.linear else MAX_BASIS) + 2]
     if not len(index):
         return index
-    return index[integers.independent_columns(numbers.integer_matrix(form.gram(index)))]
+    return index[integers.independent_columns(integer_matrix(form.gram(index)))]
 
 
 def _anchor(form: RationalForm, alpha: Rationals, r: Rationals) -> Index:
@@ -122,8 +122,8 @@ def _edge(form: RationalForm, index: Index) -> tuple[Rationals, Any]:
     and the objective's curvature along it."""
     gram = form.gram(index)
     rest = _solve(form, index[:-1], gram[:-1, :-1], -gram[:-1, -1], -form.a[index[-1]])
-    step = numbers.vector([*rest, flint.fmpq(1)])
-    return step, numbers.total(step * (gram @ step)) * form.space.unit
+    step = rationals.vector([*rest, flint.fmpq(1)])
+    return step, rationals.total(step * (gram @ step)) * form.space.unit
 
 
 def _solve(
@@ -132,7 +132,7 @@ def _solve(
     """The step with gram·step + a·t = right for some t, and aᵀstep = balance."""
     size, a = len(basis), form.a[basis]
     if not size:
-        return numbers.zeros(0)
+        return rationals.zeros(0)
     allowed = min(MAX_BASIS, MAX_BASIS_BITS // max(form.space.bits, 1))
     if size > allowed:
         raise refuse(
@@ -140,10 +140,10 @@ def _solve(
             f"but this program has {size} or more"
         )
     if form.has_offset:
-        gram = np.vstack([np.column_stack([gram, a]), numbers.vector([*a, 0])])
-        right = numbers.vector([*right, balance])
-    whole, denominator = numbers.matrix(right[:, None]).numer_denom()
-    return numbers.entries(numbers.integer_matrix(gram).solve(whole))[:size, 0] / denominator
+        gram = np.vstack([np.column_stack([gram, a]), rationals.vector([*a, 0])])
+        right = rationals.vector([*right, balance])
+    whole, denominator = rationals.matrix(right[:, None]).numer_denom()
+    return rationals.entries(integer_matrix(gram).solve(whole))[:size, 0] / denominator
 
 
 def _advance(

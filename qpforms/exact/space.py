@@ -5,15 +5,17 @@ from typing import Any
 import flint
 import numpy as np
 
-from qpforms.core import inputs, integers
-from qpforms.core.arrays import Index, dense
-from qpforms.core.data import MAX_EXACT_ENTRIES, Data
-from qpforms.core.kernels.functions import RBF, Polynomial
-from qpforms.core.unrounded import UnroundedRows
+from qpforms.data import inputs
+from qpforms.data.data import Data
+from qpforms.data.kernels.functions import RBF, Polynomial
+from qpforms.data.unrounded import UnroundedRows
 from qpforms.errors import InputError
-from qpforms.exact import numbers
-from qpforms.exact.numbers import Rationals, integer_matrix
+from qpforms.exact import rationals
+from qpforms.exact.rationals import Rationals, integer_matrix
+from qpforms.numerics import integers
+from qpforms.numerics.arrays import Index, dense
 
+MAX_EXACT_ENTRIES = 1_000_000
 MAX_KERNEL_ROWS = 2000
 MAX_BITS = 4000  # of an inner product, over the denominator that all share
 
@@ -31,7 +33,7 @@ class Space:
         points, kernel = data.points, data.kernel or Polynomial(1)
         given = points.fractions() if isinstance(points, UnroundedRows) else dense(points.X)
         self.n, self.linear, self.degree = points.n, data.kernel is None, kernel.degree
-        self.weights = numbers.rationals(
+        self.weights = rationals.of_array(
             data.weights if data.exact_weights is None else data.exact_weights
         )
         if np.count_nonzero(self.weights) != np.count_nonzero(data.weights):
@@ -39,8 +41,8 @@ class Space:
         self.X, self.denominator = _over_one_denominator(given.reshape(points.n, points.d))
         self._X = integer_matrix(self.X)
 
-        gain = numbers.rational(kernel.gamma) / self.denominator**2
-        shift = numbers.rational(kernel.coef0)
+        gain = rationals.of_number(kernel.gamma) / self.denominator**2
+        shift = rationals.of_number(kernel.coef0)
         common = gain.q.lcm(shift.q)
         self.gain, self.shift = (gain * common).p, (shift * common).p
         self.unit = flint.fmpq(1, common**self.degree)
@@ -58,21 +60,21 @@ class Space:
         """The inner product of a vector with every point."""
         support = np.flatnonzero(coef)
         if not len(support):
-            return numbers.zeros(self.n)
+            return rationals.zeros(self.n)
         if self.linear:
-            whole, denominator = numbers.matrix(coef[None, :]).numer_denom()
+            whole, denominator = rationals.matrix(coef[None, :]).numer_denom()
             products = self._X * (whole * self._X).transpose()
         else:
-            whole, denominator = numbers.matrix(coef[support, None]).numer_denom()
+            whole, denominator = rationals.matrix(coef[support, None]).numer_denom()
             columns = np.column_stack([self._column(i) for i in support.tolist()])
             products = integer_matrix(columns) * whole
-        return numbers.vector(products.entries()) * (self.unit / denominator)
+        return rationals.vector(products.entries()) * (self.unit / denominator)
 
     def coordinates(self, coef: Rationals) -> Rationals:
         """A vector's entries, when there is no kernel."""
-        whole, denominator = numbers.matrix(coef[None, :]).numer_denom()
+        whole, denominator = rationals.matrix(coef[None, :]).numer_denom()
         unit = flint.fmpq(1, denominator * self.denominator)
-        return numbers.vector((whole * self._X).entries()) * unit
+        return rationals.vector((whole * self._X).entries()) * unit
 
     def _column(self, i: int) -> Rationals:
         if i not in self._columns:
@@ -80,7 +82,7 @@ class Space:
         return self._columns[i]
 
     def _kernel(self, products: Any) -> Rationals:
-        values = numbers.entries(products)
+        values = rationals.entries(products)
         return values if self.linear else (values * self.gain + self.shift) ** self.degree
 
 
@@ -91,11 +93,11 @@ def _over_one_denominator(X: Any) -> tuple[Any, Any]:
         least = min(int(exponents.min()), 0)
         _require_short(2 * (int(np.frexp(np.abs(X).max())[1]) - least - 1))
         return odd.astype(object) << (exponents - least).astype(object), 2**-least
-    values, denominator = numbers.rationals(X), flint.fmpz(1)
+    values, denominator = rationals.of_array(X), flint.fmpz(1)
     for other in {value.q for value in values}:
         denominator = denominator.lcm(other)
         _require_short(2 * denominator.bit_length())
-    whole = numbers.vector([value.p * (denominator // value.q) for value in values])
+    whole = rationals.vector([value.p * (denominator // value.q) for value in values])
     return whole.reshape(X.shape), denominator
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from qpforms.core.arrays import Array
-from qpforms.core.task import Program
+from qpforms.form.programs import Program
+from qpforms.numerics.arrays import Array
 from qpforms.plot.plane import Field, Window
 from qpforms.plot.view import View, title
-from qpforms.solution import Solution, Status
+from qpforms.results.solution import Solution, Status
 
 KERNEL_GRID = 48
 
@@ -17,7 +17,7 @@ INFEASIBLE = (
     "No boundary separates the classes. The ringed points prove it: a weighted mean of those of "
     "one class equals a weighted mean of those of the other. Move one, or choose soft_margin."
 )
-DEGENERATE = (
+NO_CLASSIFIER = (
     "w = 0, so there is no classifier: the origin lies amid the points. "
     "Drag them to one side of it{remedy}, or choose the RBF kernel."
 )
@@ -48,7 +48,7 @@ def describe(
     scene["residuals"] = {name: f"{value:.0e}" for name, value in residuals.items()}
     if solution.degenerate:
         remedy = ", raise ν" if program.parameter == "nu" else ""
-        return scene | {"note": DEGENERATE.format(remedy=remedy)}
+        return scene | {"note": NO_CLASSIFIER.format(remedy=remedy)}
     if solution.status != Status.OPTIMAL:
         scene["note"] = UNCERTIFIED
     return scene | _geometry(view, window) | _duals(view) | {"values": _values(view)}

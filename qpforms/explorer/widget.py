@@ -11,18 +11,24 @@ import numpy as np
 import traitlets
 from numpy.typing import NDArray
 
-from qpforms import engine, text
-from qpforms.core import frames, inputs
-from qpforms.core.arrays import Array, dense
-from qpforms.core.data import Data
-from qpforms.core.kernels.functions import RBF, Polynomial, Precomputed
-from qpforms.core.task import TABLE, Task, find_program
+from qpforms import engine
+from qpforms.checks.propositions import (
+    check_proposition_1,
+    check_proposition_2,
+    check_proposition_3,
+)
+from qpforms.checks.verdicts import Check, Report
+from qpforms.data import frames, inputs
+from qpforms.data.data import Data
+from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
 from qpforms.errors import InputError
 from qpforms.explorer import scene
+from qpforms.form.programs import TABLE, find_program
+from qpforms.form.task import Task
+from qpforms.numerics.arrays import Array, dense
 from qpforms.plot.plane import Window
-from qpforms.propositions import check_proposition_1, check_proposition_2, check_proposition_3
-from qpforms.solution import Solution
-from qpforms.verdicts import Check, Report
+from qpforms.results import text
+from qpforms.results.solution import Solution
 
 MAX_ROWS = 2000
 SETTINGS = engine.Settings(time_limit=5.0, progress=False)
@@ -136,7 +142,7 @@ class Explorer(anywidget.AnyWidget):
             data = Data.read(X, self.y, labelled=program.labelled, kernel=self.kernel)
             value = {"C": self.C, "nu": self.nu, None: np.inf}[program.parameter]
             task = Task(program, replace(data, columns=self._columns), value)
-            self.solution = engine.run(task, SETTINGS).solution(SETTINGS.tol)
+            self.solution = engine.solve(task, SETTINGS)
         except InputError as error:
             refusal = str(error)
         self._frame()

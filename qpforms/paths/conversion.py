@@ -1,25 +1,57 @@
 """Proposition 1 as a map between ν in (1) and C in (2)."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
 
 from qpforms import engine
-from qpforms.core import inputs
-from qpforms.core.task import TABLE, Data, Task
+from qpforms.data import inputs
+from qpforms.data.data import Data
+from qpforms.data.types import Kernel, TableLike
+from qpforms.engine import Settings
 from qpforms.errors import InputError
-from qpforms.outcome import warn_unless_certified
-from qpforms.solution import DEGENERATE, Solution
+from qpforms.form.programs import TABLE
+from qpforms.form.task import Task
+from qpforms.naming import public
+from qpforms.results.solution import DEGENERATE, Solution, warn_unless_certified
 
 
+@public
 class Interval(NamedTuple):
+    """A closed interval.
+
+    Attributes
+    ----------
+    low, high : float
+        Its ends, which may be equal.
+    """
+
     low: float
     high: float
 
 
-def nu_to_c(X: Any, nu: float, *, weights: Any = None, kernel: Any = None) -> Interval:
+def nu_to_c(
+    X: TableLike, nu: float, *, weights: ArrayLike | None = None, kernel: Kernel | None = None
+) -> Interval:
     """Every C at which (2) gives a classifier of (1) at ν: C = 1/(νnρ) for each optimal ρ.
 
-    The ends are equal unless ρ fills an interval. No C corresponds to ν ≤ ν₀, where w = 0.
+    Parameters
+    ----------
+    X : table, shape (n, d)
+    nu : float
+        Above `nu_threshold`, and at most 1. No C corresponds to a smaller ν, where w = 0.
+    weights : array_like, shape (n,), optional
+    kernel : RBF, Polynomial, Precomputed or callable, optional
 
+    Returns
+    -------
+    Interval
+        Its ends are equal unless ρ fills an interval.
+
+    Examples
+    --------
     >>> nu_to_c([1, 2, 3, 4], 0.25)
     Interval(low=0.5, high=1.0)
     """
@@ -33,20 +65,38 @@ def nu_to_c(X: Any, nu: float, *, weights: Any = None, kernel: Any = None) -> In
     return Interval(1 / (nu * total * most), 1 / (nu * total * least))
 
 
-def c_to_nu(X: Any, C: float, *, weights: Any = None, kernel: Any = None) -> float:
+def c_to_nu(
+    X: TableLike, C: float, *, weights: ArrayLike | None = None, kernel: Kernel | None = None
+) -> float:
     """The ν = Σα/(Cn) at which (1) has the classifier of (2) at C among its optima.
 
+    Parameters
+    ----------
+    X : table, shape (n, d)
+    C : float
+        The cost of slack in (2).
+    weights : array_like, shape (n,), optional
+    kernel : RBF, Polynomial, Precomputed or callable, optional
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
     >>> c_to_nu([1, 2, 3, 4], 0.75)
     0.25
     """
     C = inputs.read_cost(C)
     solution, total = _solve("one_class_c", X, C, weights, kernel)
+    assert solution.alpha is not None
     return min(float(solution.alpha.sum()) / (C * total), 1.0)
 
 
-def _solve(name: str, X: Any, value: float, weights: Any, kernel: Any) -> tuple[Solution, float]:
+def _solve(
+    name: str, X: TableLike, value: float, weights: ArrayLike | None, kernel: Kernel | None
+) -> tuple[Solution, float]:
     data = Data.read(X, None, weights, labelled=False, kernel=kernel, copy=False)
-    settings = engine.Settings()
-    outcome = engine.run(Task(TABLE[name], data, value), settings)
-    warn_unless_certified(solution := outcome.solution(settings.tol))
+    solution = engine.solve(Task(TABLE[name], data, value), Settings())
+    warn_unless_certified(solution)
     return solution, float(data.weights.sum())

@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpforms.core.arrays import EPS, Array, Index, dense
-from qpforms.core.form import Form
-from qpforms.core.jit import jit, jit_reordered
-from qpforms.core.kernels.space import KernelRows
+from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.errors import InputError
+from qpforms.form.form import Form
+from qpforms.numerics.arrays import EPS, Array, Index, centre_of, dense
+from qpforms.numerics.jit import jit, jit_reordered
+from qpforms.solvers.basis import DEPENDENT
 
 MAX_GRAM_ROWS = 10_000
 MAX_ENTRIES = 50_000_000
-# A row is a combination of others if each of its entries is one to this accuracy.
-DEPENDENT = 1e-13
+# Up to this many columns the rows themselves are factorised, however few they are.
+FEW_COLUMNS = 200
 REFINEMENTS = 3
 
 
@@ -36,11 +37,11 @@ class Elbow(NamedTuple):
 def empty_elbow(form: Form) -> Elbow:
     rows, n = form.rows, form.n
     explicit = rows.explicit and n * rows.d <= MAX_ENTRIES
-    explicit = explicit and (rows.d <= 200 or rows.d <= n // 2 or n > MAX_GRAM_ROWS)
+    explicit = explicit and (rows.d <= FEW_COLUMNS or rows.d <= n // 2 or n > MAX_GRAM_ROWS)
     if explicit:
         X = dense(rows.block(np.arange(n))[0])
         if form.offset_absorbs_shifts:
-            X -= (X.max(axis=0) + X.min(axis=0)) / 2
+            X -= centre_of(X)
         eta = float(np.abs(X).max(initial=0.0)) or 1.0
         table = np.ascontiguousarray(np.vstack([X.T * form.sign, eta * form.a]))
         magnitude = np.abs(table).max(axis=1)

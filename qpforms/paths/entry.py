@@ -1,31 +1,44 @@
 """`qpforms.path`: check the request, trace it, and express the trace in the program's parameter."""
 
 import warnings
-from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
-from qpforms.core import inputs
-from qpforms.core.task import TABLE, Program, Task
+from qpforms.data import inputs
+from qpforms.data.repeats import first_copies
 from qpforms.errors import AccuracyWarning, InputError
-from qpforms.modeling.problem import Problem
-from qpforms.paths.events import Changes
-from qpforms.paths.repeats import Repeats
-from qpforms.paths.result import Path
+from qpforms.form.merging import Copies
+from qpforms.form.programs import TABLE, Program
+from qpforms.form.task import Task
+from qpforms.numerics.clock import Clock
+from qpforms.paths.changes import Changes
+from qpforms.paths.solution_path import Path, merged_form
 from qpforms.paths.tracing import trace
 from qpforms.paths.walk import LAMBDA, MASS
-from qpforms.solvers.clock import Clock
+from qpforms.programs.problem import Problem
 
 MAX_ROWS = 100_000
 # Beyond this drift, breakpoints are not to be trusted.
 WARNING_DRIFT = 1e-5
 
 
-def path(problem: Any, *, low: float | None = None, high: float | None = None) -> Path:
+def path(problem: cp.Problem, *, low: float | None = None, high: float | None = None) -> Path:
     """The whole solution path of a factory's Problem, over C, or over ν for (1).
 
-    The Problem's own C or ν is ignored. By default the path covers every value.
+    Parameters
+    ----------
+    problem : Problem
+        From a factory other than `hard_margin`, unedited. Its own C or ν is ignored.
+    low, high : float, optional
+        The range to cover. By default it is every value.
 
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
     >>> import qpforms as qp
     >>> path = qp.path(qp.one_class_c([1, 2], C=1))
     >>> path.breakpoints.round(6).tolist(), path.at(0.75).w
@@ -43,8 +56,8 @@ def path(problem: Any, *, low: float | None = None, high: float | None = None) -
         raise InputError(f"path takes at most {MAX_ROWS:,} rows, but X has {data.rows.n:,}.")
 
     with Clock(progress=None) as clock:
-        repeats = Repeats.of(task)
-        form, threshold = repeats.merge(task.form), 0.0
+        copies = _copies(task)
+        form, threshold = merged_form(task, copies), 0.0
         if over_nu:
             total = float(form.caps.sum())
             found = trace(form, np.inf, 0.0, low * total, clock)
@@ -73,13 +86,19 @@ def path(problem: Any, *, low: float | None = None, high: float | None = None) -
         high=covered[1],
         drift=found.drift,
         seconds=clock.seconds,
-        _repeats=repeats,
+        _copies=copies,
         _changes=Changes.of(found.sides, found.log, values, falling=over_nu),
         _threshold=threshold,
     )
 
 
-def _read_range(program: Program, low: Any, high: Any) -> tuple[float, float]:
+def _copies(task: Task) -> Copies:
+    """Rows with the same point and label. In a paired program, a point's two rows are such."""
+    points = np.tile(first_copies(task.data.points.X[task.data.kept]), task.program.copies)
+    return Copies.by_key(2 * points + (task.form.sign > 0))
+
+
+def _read_range(program: Program, low: float | None, high: float | None) -> tuple[float, float]:
     if program.parameter is None:
         raise InputError("hard_margin has no C or nu to vary; the path of soft_margin ends in it.")
     top = 1.0 if program.parameter == "nu" else np.inf

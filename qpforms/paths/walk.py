@@ -10,18 +10,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpforms.core.arrays import Array
-from qpforms.core.jit import jit
+from qpforms.numerics.arrays import Array
+from qpforms.numerics.jit import jit
 from qpforms.paths.elbow import Elbow, append, direction, remove
 
 # A row's side says where its multiplier is: 0, strictly inside its box, or at its cap.
 ZERO, FREE, CAPPED = -1.0, 0.0, 1.0
 # The columns of the log, which has a line for each change of side.
 LAMBDA, MASS, ROW, BEFORE, AFTER = range(5)
+LOG_COLUMNS = 5
+LOGGED = 2  # where `now` has the length of the log, after λ and Σγ
 # If the next breakpoint is at a λ this many times the present one, floats cannot see it.
 OUT_OF_SIGHT = 1e-8
 # A stretch ends after this many pieces, or multiplications: compiled code is deaf to Ctrl-C.
 STEPS, WORK = 20_000, 2e9
+# A stretch pauses only within a piece that is longer than this share of λ.
+CLEAR_PIECE = 1e-6
+# A row whose shortfall changes faster than this must enter, even if it depends on the elbow.
+CLEAR_RATE = 1e-7
+# As shares of the largest: a rate that moves a multiplier off its bound, and one above noise.
+MOVING, NOT_NOISE = 1e-11, 1e-14
 
 
 class Walk(NamedTuple):
@@ -36,7 +44,7 @@ class Walk(NamedTuple):
 
 def empty_walk(caps: Array) -> Walk:
     gamma, shortfall, side, logged = np.zeros((4, len(caps)))
-    log = np.empty((2 * STEPS + 8 * len(caps), 5))
+    log = np.empty((2 * STEPS + 8 * len(caps), LOG_COLUMNS))
     return Walk(np.array(caps), gamma, shortfall, side, logged, log, np.zeros(3))
 
 
@@ -58,11 +66,11 @@ def advance(elbow: Elbow, walk: Walk, stop: float) -> bool:
     """Lower λ to `stop`, or as far as a stretch goes. Return whether the path's end is in sight."""
     n, index, shortfall, side = len(walk.side), elbow.rows, walk.shortfall, walk.side
     d, coef, rates = np.empty(len(index)), np.empty(len(index)), np.empty(n)
-    watched, start, ignoring, work = side.copy(), walk.now[0], False, 0
+    watched, start, ignoring, work = side.copy(), walk.now[LAMBDA], False, 0
     for taken in range(STEPS + 20 * n):
-        if walk.now[2] + 2 * len(index) > len(walk.log):
+        if walk.now[LOGGED] + 2 * len(index) > len(walk.log):
             break
-        noise, m, lam = direction(elbow, d, rates), elbow.size[0], walk.now[0]
+        noise, m, lam = direction(elbow, d, rates), elbow.size[0], walk.now[LAMBDA]
         step, position = _first_bound(elbow, walk, d, 1.0)
         row = index[position] if position >= 0 else n
         for i in range(n):
@@ -75,19 +83,21 @@ def advance(elbow: Elbow, walk: Walk, stop: float) -> bool:
 
         ended = lam - step <= OUT_OF_SIGHT * start
         work += n * (4 + (len(elbow.table) if elbow.explicit else m))
-        pause = step >= lam - stop or ((taken >= STEPS or work >= WORK) and step > 1e-6 * lam)
+        pause = step >= lam - stop or (
+            (taken >= STEPS or work >= WORK) and step > CLEAR_PIECE * lam
+        )
         if pause:  # within a piece, where the active set is beyond doubt
             step = lam - stop if step >= lam - stop else step / 2
         if step > 0:
             _move(elbow, walk, d, rates, step)
         if pause:
-            walk.now[0] = stop if step == lam - stop else walk.now[0]
+            walk.now[LAMBDA] = stop if step == lam - stop else walk.now[LAMBDA]
             return ended
 
         shortfall[row] = 0.0
         if position >= 0:
             _release(elbow, walk, position, ZERO if d[position] > 0 else CAPPED)
-        elif abs(rates[row]) > 1e-7:
+        elif abs(rates[row]) > CLEAR_RATE:
             _admit(elbow, walk, row, -side[row], coef)
         elif append(elbow, row, coef):
             side[row] = FREE
@@ -108,15 +118,15 @@ def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None
     for k in range(m):  # only now is it clear which rows of a tie really leave their bounds
         row = elbow.rows[k]
         share = gamma[row] / walk.caps[row]
-        free = abs(d[k]) > 1e-11 * largest or 1e-11 < share < 1 - 1e-11
+        free = abs(d[k]) > MOVING * largest or MOVING < share < 1 - MOVING
         _note(walk, row, FREE if free else CAPPED if share > 0.5 else ZERO)
     for k in range(m):
         gamma[elbow.rows[k]] -= step * d[k]
         rates[elbow.rows[k]] = 0.0
-        walk.now[1] -= step * d[k]
+        walk.now[MASS] -= step * d[k]
     for i in range(len(rates)):
         shortfall[i] -= step * rates[i]
-    walk.now[0] -= step
+    walk.now[LAMBDA] -= step
 
 
 @jit
@@ -127,7 +137,7 @@ def _first_bound(elbow: Elbow, walk: Walk, d: Array, sign: float) -> tuple[float
         largest = max(largest, abs(d[k]))
     step, position = np.inf, -1
     for k in range(m):
-        if abs(d[k]) > 1e-14 * largest:
+        if abs(d[k]) > NOT_NOISE * largest:
             gamma = walk.gamma[index[k]]
             reach = max(gamma if sign * d[k] > 0 else walk.caps[index[k]] - gamma, 0.0) / abs(d[k])
             if reach < step or (reach == step and index[k] < index[position]):
@@ -167,8 +177,8 @@ def _fix(walk: Walk, row: int, side: float) -> None:
 @jit
 def _note(walk: Walk, row: int, side: float) -> None:
     if walk.logged[row] != side:
-        line = walk.log[int(walk.now[2])]
-        line[LAMBDA], line[MASS], line[ROW] = walk.now[0], walk.now[1], row
+        line = walk.log[int(walk.now[LOGGED])]
+        line[LAMBDA], line[MASS], line[ROW] = walk.now[LAMBDA], walk.now[MASS], row
         line[BEFORE], line[AFTER] = walk.logged[row], side
         walk.logged[row] = side
-        walk.now[2] += 1
+        walk.now[LOGGED] += 1

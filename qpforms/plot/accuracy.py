@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qpforms.core.arrays import Array
-from qpforms.engine import Settings
+from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.errors import InputError
+from qpforms.numerics.arrays import Array
 from qpforms.plot import style
 from qpforms.plot.view import require_solution, title
-from qpforms.solution import Solution
+from qpforms.results.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +35,7 @@ def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "A
         for value, place, lane in zip(values, places, lanes, strict=True):
             beside = {"xytext": (7, 0), "textcoords": "offset points", "va": "center"}
             ax.annotate(f"{value:.0e}" if value else "0", (place, lane), size="small", **beside)
-    ax.axvline(Settings.tol, color=style.GREY, ls=":", label=f"default tol, {Settings.tol:g}")
+    ax.axvline(DEFAULT_TOL, color=style.GREY, ls=":", label=f"default tol, {DEFAULT_TOL:g}")
     ax.set(xscale="log", xlim=(FLOOR / 3, 100 * CEILING), xticks=10.0 ** np.arange(-16, 1, 4))
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qpforms.core.arrays import Array
 from qpforms.errors import InputError
-from qpforms.paths.result import Path
+from qpforms.numerics.arrays import Array
+from qpforms.paths.solution_path import Path
 from qpforms.plot import style
-from qpforms.solution import Solution
+from qpforms.results.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from qpforms.errors import InputError
 from qpforms.plot import layers, style
 from qpforms.plot.plane import Window
 from qpforms.plot.view import View
-from qpforms.solution import Solution
+from qpforms.results.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

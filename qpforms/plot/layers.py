@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qpforms import extras
-from qpforms.core.arrays import Array
+from qpforms.numerics.arrays import Array
 from qpforms.plot import style
 from qpforms.plot.plane import Field, Window, main_coordinate
 from qpforms.plot.view import View

@@ -6,7 +6,7 @@ import numpy as np
 
 from qpforms.plot import layers, style
 from qpforms.plot.view import View
-from qpforms.solution import Solution, Status
+from qpforms.results.solution import Solution, Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse.linalg
 
 from qpforms import extras
-from qpforms.core.arrays import Array, Matrix
+from qpforms.numerics.arrays import Array, Matrix
 
 ASPECT = 4 / 3
 SAMPLED_ROWS = 5000

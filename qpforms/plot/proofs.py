@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qpforms.core.arrays import Array
+from qpforms.checks.verdicts import Check
 from qpforms.errors import InputError
+from qpforms.numerics.arrays import Array
 from qpforms.plot import layers, style
 from qpforms.plot.plane import Window
 from qpforms.plot.view import View
-from qpforms.verdicts import Check
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CASES = {
+CASE_LOOKS = {
     "II": ("both tight", style.ORANGE, "s"),
     "IIIb": ("excluded by the proof", style.RED, "X"),
     "IIIa": ("(6) tight, no slack", style.GREEN, "D"),
@@ -32,7 +32,7 @@ def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
     kept, ax = first.kept[:n], style.axes(ax, 5.4)
     band = {"color": style.ORANGE, "linewidth": 6, "alpha": 0.55, "zorder": 2}
     dashes = {"color": style.ink(ax), "linewidth": 1.3, "linestyle": "--", "zorder": 3.5}
-    sides = [_Side(check, *pair) for pair in zip(views, (band, dashes), strict=True)]
+    sides = [_Scaled(check, *pair) for pair in zip(views, (band, dashes), strict=True)]
 
     if first.is_planar:
         at = _paired_rows(ax, first.points[:n][kept], first.has_kernel)
@@ -97,7 +97,7 @@ def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
     tried = np.unique([0.0, check.b])
     label = f"tested: b = 0 and {check.b:.3g}" if check.b else "tested: b = 0"
     layers.ring(ax, np.column_stack([tried, objective(tried)]), label)
-    for case, (meaning, color, marker) in CASES.items():
+    for case, (meaning, color, marker) in CASE_LOOKS.items():
         here, count = kinks[shown & (cases == case)], (cases == case).sum()
         look = {"color": color, "marker": marker, "markersize": style.mark_size(shown.sum())}
         label = f"{count:,} in case {case}: {meaning}"
@@ -117,7 +117,7 @@ def _penalty(kinks: Array, caps: Array, b: Any) -> Array:
     return (ends * mass[passed] - moment[passed]).sum(axis=0)
 
 
-class _Side:
+class _Scaled:
     """One side of a check. Its height is <w, x>, over ρ in (1), so that the margin is at 1."""
 
     def __init__(self, check: Check, view: View, look: dict[str, Any]) -> None:

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qpforms import extras, text
-from qpforms.core.arrays import Array
+from qpforms import extras
+from qpforms.numerics.arrays import Array
+from qpforms.results import text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

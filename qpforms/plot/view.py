@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpforms import text
-from qpforms.core import inputs
-from qpforms.core.arrays import Array, Index, Matrix, dense
-from qpforms.core.kernels.functions import Precomputed
-from qpforms.core.task import Program
+from qpforms.data import inputs
+from qpforms.data.frames import Names
+from qpforms.data.kernels.functions import Precomputed
 from qpforms.errors import InputError
+from qpforms.form.programs import Program
+from qpforms.numerics.arrays import Array, Index, Matrix, dense
 from qpforms.plot import style
-from qpforms.solution import Solution, Status
+from qpforms.results import text
+from qpforms.results.solution import Solution, Status, require_classifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class View:
 
     @cached_property
     def scores(self) -> Array:
-        self.solution._require_classifier()
+        require_classifier(self.solution)
         return np.asarray(self.solution.scores)
 
     @property
@@ -61,7 +62,7 @@ class View:
         return self.solution.kernel is not None
 
     @cached_property
-    def table(self) -> tuple[Matrix, inputs.Names]:
+    def table(self) -> tuple[Matrix, Names]:
         """The caller's X, and its column names."""
         data, classifier = self.solution.data, self.solution.classifier
         if self.given_X is None:
@@ -109,8 +110,8 @@ class View:
             return np.repeat([1.0, -1.0][: 1 + program.paired], self.size // (1 + program.paired))
         if solution.data is not None and solution.data.signs is not None:
             return solution.data.signs
-        if solution.signs is not None:
-            return solution.signs
+        if solution.rows is not None and solution.rows.signs is not None:
+            return solution.rows.signs
         if self.given_y is not None:
             return inputs.read_labels(self.given_y, self.size)[0]
         # ξ = (1 − y·score)⁺ gives the label away, except at a score of 0.

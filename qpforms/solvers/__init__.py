@@ -1,1 +1,1 @@
-"""Algorithms: a form goes in, and a point comes out."""
+"""qpforms' own solvers, one algorithm a file. `routes` chooses among them."""

@@ -5,34 +5,53 @@ row keeps its multiplier, at a bound or not, until its shortfall says that it sh
 and repeated rows cost nothing. Steps are solved in float64 and residuals are computed precisely.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from qpforms.core import precise
-from qpforms.core.arrays import EPS, Array, Index, length, where
-from qpforms.core.certificate import Dual, Proof, Restriction, misplaced, prove, room
-from qpforms.core.form import Form, Point
+from qpforms.certificate.multipliers import Dual, misplaced, room
+from qpforms.certificate.proof import Proof, prove
+from qpforms.certificate.restriction import Restriction
+from qpforms.form.form import Form, Point
+from qpforms.form.merging import Copies
+from qpforms.numerics import precise
+from qpforms.numerics.arrays import EPS, Array, Index, length, where
+from qpforms.numerics.clock import Clock
 from qpforms.solvers.basis import DEPENDENT, Basis
-from qpforms.solvers.clock import Clock
-from qpforms.solvers.copies import Merged
 
-# Ties that hold only to rounding take many pivots and gain little, so cap those last steps.
-PATIENCE = 60
-MAX_REFINEMENTS = 10
-PAIR_NOISE = 1e-29
+# The relative accuracy, of w and of the rows' sides, at which the method is done.
+FINAL_ACCURACY, FINAL_ROW_ACCURACY = 1e-10, 1e-8
+# Ties that hold only to rounding take many pivots and gain little. So once w is this accurate, or
+# this near 0 for the rows' length, only so many more steps are taken, and two for each basis row.
+GOOD_ACCURACY, VANISHING_W, PATIENCE = 1e-6, 1e-13, 60
+# The most steps in any case: a few, and some for each row.
+BASE_STEPS, STEPS_PER_ROW = 100, 20
+# After this many steps, look for repeated rows: each copy would take a pivot of its own.
+STEPS_BEFORE_MERGING = 30
+# Each refinement gains digits by the same factor, so one that gains less than 4 is the last.
+MAX_REFINEMENTS, SURE_REFINEMENTS, LEAST_GAIN = 10, 5, 4
+# The relative noise in a double-double after a few hundred operations.
+DOUBLE_DOUBLE_NOISE = 1e-29
+
+
+class Pivoted(NamedTuple):
+    proof: Proof
+    noise: float  # below which its shortfalls mean nothing
 
 
 def finish(part: Restriction, point: Point, clock: Clock) -> Proof:
-    """Run the active-set method on some rows, and on more until the proof covers all."""
+    """Run the method on some rows, and on more until the proof covers all."""
     while True:
-        proof, wrong = try_on(part, Point(point.x, point.gamma.take(part.index, axis=1)), clock)
-        if not len(wrong):
+        start = Point(point.x, point.gamma.take(part.index, axis=1))
+        proof, violators = try_on(part, start, clock)
+        if not len(violators):
             return proof
         point = proof.point
-        part = Restriction(part.whole, np.union1d(part.index, wrong), proof.gamma)
+        part = Restriction.of(part.whole, np.union1d(part.index, violators), proof.gamma)
 
 
 def try_on(part: Restriction, start: Point, clock: Clock) -> tuple[Proof, Index]:
-    """The proof over all rows at a restriction's optimum, and the held rows that object to it."""
+    """The proof over all rows at a restriction's optimum, and the held rows that violate it."""
     inner, noise = solve(part.form, start, clock)
     proof = part.lift(inner)
     if proof is inner or clock.expired:
@@ -41,126 +60,173 @@ def try_on(part: Restriction, start: Point, clock: Clock) -> tuple[Proof, Index]
     return proof, np.setdiff1d(wrong, part.index) if len(wrong) else wrong
 
 
-def solve(form: Form, start: Point, clock: Clock) -> tuple[Proof, float]:
-    """The proof at the optimum, and the size below which its shortfalls are noise."""
-    proof, noise = _pivot(form, start, 30 if form.has_slack else np.inf, clock)
-    if noise is None and form.has_slack and (merged := Merged.of(form)) is not None:
-        # Each copy of a row would take a pivot of its own.
-        start = Point.of(proof.x[0], merged.gather(proof.gamma[0]))
-        found, _ = _pivot(merged.form, start, np.inf, clock)
-        start = Point(found.x, precise.as_pair(merged.share(found.gamma[0])))
-        proof, noise = _pivot(form, start, np.inf, clock)
-    elif noise is None and form.has_slack:
-        proof, noise = _pivot(form, proof.point, np.inf, clock)
-    return proof, proof.uncertainty if noise is None else noise
+def solve(form: Form, start: Point, clock: Clock) -> Pivoted:
+    if not form.has_slack:
+        return _Pivoting(form, start).run(clock)
+    first = _Pivoting(form, start, STEPS_BEFORE_MERGING)
+    found = first.run(clock)
+    if not first.is_cut_short:
+        return found
+    start = found.proof.point
+    if (copies := Copies.likely(form)) is not None:
+        merged = copies.merge(form)
+        gamma = np.minimum(copies.total(start.gamma[0]), merged.caps)
+        proof = _Pivoting(merged, Point.of(start.x[0], gamma)).run(clock).proof
+        start = Point(proof.x, precise.widen(copies.share(proof.gamma[0], form.caps)))
+    return _Pivoting(form, start).run(clock)
 
 
-def _pivot(form: Form, start: Point, limit: float, clock: Clock) -> tuple[Proof, float | None]:
-    """As `solve`, but the noise is None if it stopped after `limit` steps."""
-    x, gamma = start.x, start.gamma.copy()
-    freedom = np.minimum(gamma[0], room(form, gamma))
-    index, basis = where(freedom > 0), None
-    if len(index):
-        basis = Basis.among(form, index, freedom[index])
-        index = basis.index
-    refinements, last_moved, patience = 0, np.inf, 100 + 20 * form.n
-
-    while True:
-        proof = prove(form, x, Dual.of(form, gamma))
-        r, residual, noise = proof.r, proof.residual, proof.uncertainty
-        vanishes = proof.error + length(x[0, :-1]) < 1e-13 * form.delta * form.rows.extent.radius
-        if vanishes or is_sharp(proof, 1e-6, np.inf):
-            patience = min(patience, PATIENCE + 2 * len(index))
-        patience -= 1
-        done = is_sharp(proof, 1e-10, 1e-8) and not len(misplaced(form, gamma, r, noise))
-        if done or patience < 0 or not clock.tick("active set"):
-            return proof, noise
-        if (limit := limit - 1) < 0:
-            return proof, None
-        if basis is None:
-            if form.has_offset and not len(index):
-                index = _anchor(form, gamma, r, residual[-1])
-            basis, refinements, last_moved = Basis(form, index), 0, np.inf
-
-        dx, d_alpha = basis.newton(r, residual)
-        # A large residual hides what the step should be, below its own rounding.
-        moved = form.margin_size(dx) + EPS * form.rows.score_size(residual[:-1])
-        if not moved < np.inf:
-            return proof, noise
-        floor = PAIR_NOISE * form.margin_size(x[0])
-        fraction, blocker = _advance(form, gamma, index, d_alpha / form.kappa, limit=1.0)
-        x = precise.add(x, fraction * dx)
-        if blocker is not None:
-            index, basis = np.delete(index, blocker), None
-            continue
-
-        noise = 4 * moved + 64 * float(np.abs(r[index]).max(initial=0.0)) + floor
-        wrong = misplaced(form, gamma, r, noise)
-        if len(wrong):
-            row = int(wrong[np.argmax(np.abs(r[wrong]))])
-            entered = _enter(form, gamma, basis, row, np.sign(r[row]))
-            if entered is None:
-                return proof, noise
-            if entered is not index:
-                index, basis = entered, None
-            refinements, last_moved = 0, np.inf
-            continue
-        refinements += 1
-        stalled = refinements > 5 and moved > last_moved / 4
-        if moved <= 100 * floor or stalled or refinements == MAX_REFINEMENTS:
-            return prove(form, x, Dual.of(form, gamma)), noise
-        last_moved = moved
-
-
-def is_sharp(proof: Proof, accuracy: float, row_accuracy: float) -> bool:
+def is_sharp(proof: Proof, accuracy: float, row_accuracy: float = np.inf) -> bool:
     """Whether w, and the side of each row, are known to these relative accuracies."""
-    form, w = proof.form, proof.x[0, :-1]
-    if proof.error > accuracy * length(w):
+    form = proof.form
+    if proof.error > accuracy * length(proof.w):
         return False
-    scores = min(form.q or abs(proof.x[0, -1]), float(form.spread @ np.abs(w)))
-    return row_accuracy == np.inf or proof.uncertainty <= row_accuracy * scores
+    if row_accuracy == np.inf:
+        return True
+    scores = min(form.score_unit(proof.x[0]), float(form.spread @ np.abs(proof.w)))
+    return proof.uncertainty <= row_accuracy * scores
 
 
-def _anchor(form: Form, gamma: Array, r: Array, imbalance: float) -> Index:
-    """The row that is best placed to fix the offset and to absorb an imbalance in aᵀα = δ."""
-    direction = form.a * (1.0 if imbalance >= 0 else -1.0)
-    movable = np.where(direction > 0, room(form, gamma), gamma[0]) > 0
-    if not movable.any():  # ν = 1: all multipliers are capped, and ρ starts at the largest score
-        direction, movable = -direction, ~movable
-    return np.array([np.argmax(np.where(movable, direction * r, -np.inf))])
+class _Pivoting:
+    """The method's state: the point, and the rows `index` that are held on the margin."""
 
+    def __init__(self, form: Form, start: Point, limit: float = np.inf) -> None:
+        self.form = form
+        self.x = start.x
+        self.gamma = start.gamma.copy()
+        self.limit = limit
+        self.is_cut_short = False
+        self.patience = BASE_STEPS + STEPS_PER_ROW * form.n
+        self.moves: list[float] = []  # of the refinements since the last pivot
 
-def _enter(form: Form, gamma: Array, basis: Basis, row: int, direction: float) -> Index | None:
-    """The basis after a row's multiplier is released, or None if the dual is unbounded."""
-    index = np.append(basis.index, row)
-    coef = basis.express(row)
-    if coef is None:
-        return index
-    # The row adds no new direction: trade its multiplier against the basis, which leaves w alone.
-    ray = direction * np.append(-coef, 1.0)
-    ray[:-1][np.abs(coef) <= DEPENDENT * np.abs(coef).max(initial=0.0)] = 0.0
-    _, blocker = _advance(form, gamma, index, ray, limit=np.inf)
-    if blocker is None:
-        return None
-    return basis.index if index[blocker] == row else np.delete(index, blocker)
+        freedom = np.minimum(self.gamma[0], room(form, self.gamma))
+        self.index = where(freedom > 0)
+        self.basis: Basis | None = None
+        if len(self.index):
+            self.basis = Basis.among(form, self.index, freedom[self.index])
+            self.index = self.basis.index
 
+    def run(self, clock: Clock) -> Pivoted:
+        while True:
+            proof = self._prove()
+            if self._is_done(proof) or not clock.tick("active set") or self._is_over_limit():
+                return Pivoted(proof, proof.uncertainty)
 
-def _advance(
-    form: Form, gamma: Array, index: Index, step: Array, limit: float
-) -> tuple[float, int | None]:
-    """Move γ in place by up to limit·step. Return how far it went, and what hit its bound."""
-    if not len(index):
-        return limit, None
-    part, caps = gamma[:, index], form.caps[index]
-    space = np.maximum(np.where(step > 0, (caps - part[0]) - part[1], part[0]), 0.0)
-    size = np.abs(step)
-    leeway = PAIR_NOISE * (part[0].max() + abs(form.fixed[0, -1])) if limit < np.inf else 0.0
-    fractions = np.divide(space + leeway, size, out=np.full(len(step), np.inf), where=size > 0)
-    blocker = int(np.argmin(fractions))
-    fraction = min(float(fractions[blocker]), limit)
-    if fraction < np.inf:
-        gamma[:, index] = precise.add(part, fraction * step)
-    if fraction == limit:
-        return limit, None
-    gamma[:, index[blocker]] = (caps[blocker] if step[blocker] > 0 else 0.0), 0.0
-    return fraction, blocker
+            basis = self._anchored_basis(proof)
+            dx, d_alpha = basis.newton(proof.r, proof.residual)
+            move = self._size_of(dx, proof)
+            if not move < np.inf:
+                return Pivoted(proof, proof.uncertainty)
+            floor = DOUBLE_DOUBLE_NOISE * self.form.margin_size(self.x[0])
+            if not self._step(dx, d_alpha):
+                continue  # a multiplier met its bound, and its row left the basis
+
+            noise = 4 * move + 64 * float(np.abs(proof.r[self.index]).max(initial=0.0)) + floor
+            violators = misplaced(self.form, self.gamma, proof.r, noise)
+            if len(violators):
+                row = int(violators[np.argmax(np.abs(proof.r[violators]))])
+                if not self._enter(basis, row, np.sign(proof.r[row])):
+                    return Pivoted(proof, noise)
+            elif self._is_refined(move, floor):
+                return Pivoted(self._prove(), noise)
+
+    def _prove(self) -> Proof:
+        return prove(self.form, self.x, Dual.of(self.form, self.gamma))
+
+    def _is_done(self, proof: Proof) -> bool:
+        form = self.form
+        zero = VANISHING_W * form.mass * form.rows.extent.radius
+        if proof.error + length(proof.w) < zero or is_sharp(proof, GOOD_ACCURACY):
+            self.patience = min(self.patience, PATIENCE + 2 * len(self.index))
+        self.patience -= 1
+        if self.patience < 0:
+            return True
+        if not is_sharp(proof, FINAL_ACCURACY, FINAL_ROW_ACCURACY):
+            return False
+        return not len(misplaced(form, self.gamma, proof.r, proof.uncertainty))
+
+    def _is_over_limit(self) -> bool:
+        self.limit -= 1
+        self.is_cut_short = self.limit < 0
+        return self.is_cut_short
+
+    def _is_refined(self, move: float, floor: float) -> bool:
+        self.moves.append(move)
+        count = len(self.moves)
+        has_stalled = count > SURE_REFINEMENTS and move > self.moves[-2] / LEAST_GAIN
+        return move <= 100 * floor or has_stalled or count == MAX_REFINEMENTS
+
+    def _size_of(self, dx: Array, proof: Proof) -> float:
+        """How far a step moves the margins. A large residual hides a step below its rounding."""
+        hidden = EPS * self.form.rows.score_size(proof.residual[: self.form.d])
+        return self.form.margin_size(dx) + hidden
+
+    def _anchored_basis(self, proof: Proof) -> Basis:
+        """The basis, with a row in every group to fix that group's offset."""
+        if self.basis is not None and self.basis.fixes_offsets:
+            return self.basis
+        form = self.form
+        for group in where(~form.incidence(self.index).any(axis=0)) if form.has_offset else ():
+            anchor = self._anchor(group, proof.r, proof.residual[form.d + group])
+            self.index = np.append(self.index, anchor)
+        self.basis = Basis(form, self.index)
+        self.moves = []
+        return self.basis
+
+    def _anchor(self, group: int, r: Array, imbalance: float) -> int:
+        """The row that is best placed to fix a group's offset and to absorb its imbalance."""
+        form = self.form
+        is_member = np.broadcast_to(form.group == group, form.n)
+        direction = form.a * (1.0 if imbalance >= 0 else -1.0)
+        can_move = is_member & (np.where(direction > 0, room(form, self.gamma), self.gamma[0]) > 0)
+        if not can_move.any():  # all are capped, as at ν = 1, where ρ starts at the largest score
+            direction, can_move = -direction, is_member
+        return int(np.argmax(np.where(can_move, direction * r, -np.inf)))
+
+    def _step(self, dx: Array, d_alpha: Array) -> bool:
+        """Take Newton's step as far as the box allows, and say whether that was all of it."""
+        fraction, blocker = self._advance(self.index, d_alpha / self.form.kappa, limit=1.0)
+        self.x = precise.add(self.x, fraction * dx)
+        if blocker is not None:
+            self._hold(np.delete(self.index, blocker))
+        return blocker is None
+
+    def _enter(self, basis: Basis, row: int, direction: float) -> bool:
+        """Release a row's multiplier. Return False if the dual is unbounded."""
+        self.moves = []
+        index = np.append(self.index, row)
+        coef = basis.express(row)
+        if coef is None:
+            self._hold(index)
+            return True
+        # The row adds no new direction: trade its multiplier against the basis, keeping w.
+        ray = direction * np.append(-coef, 1.0)
+        ray[:-1][np.abs(coef) <= DEPENDENT * np.abs(coef).max(initial=0.0)] = 0.0
+        _, blocker = self._advance(index, ray, limit=np.inf)
+        if blocker is not None and index[blocker] != row:
+            self._hold(np.delete(index, blocker))
+        return blocker is not None
+
+    def _hold(self, index: Index) -> None:
+        self.index = index
+        self.basis = None
+
+    def _advance(self, index: Index, step: Array, limit: float) -> tuple[float, int | None]:
+        """Move γ by up to limit·step. Return how far it went, and the position that hit a bound."""
+        if not len(index):
+            return limit, None
+        part, caps = self.gamma[:, index], self.form.caps[index]
+        space = np.maximum(np.where(step > 0, (caps - part[0]) - part[1], part[0]), 0.0)
+        if limit < np.inf:  # a bound that only noise would cross does not block
+            space += DOUBLE_DOUBLE_NOISE * (part[0].max() + np.abs(self.form.needed).max())
+        size = np.abs(step)
+        fractions = np.divide(space, size, out=np.full(len(step), np.inf), where=size > 0)
+        blocker = int(np.argmin(fractions))
+        fraction = min(float(fractions[blocker]), limit)
+        if fraction < np.inf:
+            self.gamma[:, index] = precise.add(part, fraction * step)
+        if fraction == limit:
+            return limit, None
+        self.gamma[0, index[blocker]] = caps[blocker] if step[blocker] > 0 else 0.0
+        self.gamma[1, index[blocker]] = 0.0
+        return fraction, blocker

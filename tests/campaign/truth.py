@@ -96,7 +96,7 @@ class Space:
         """The w that a Solution predicts with."""
         classifier = solution.classifier
         w = exact(classifier.w)
-        if not hasattr(classifier, "table"):
+        if classifier.table is None:
             return Vector(_times(self._features_of(classifier), w), w @ w)
         coef = exact(np.zeros(self.n))
         np.add.at(coef, self._rows_of(classifier.table), w)

@@ -75,7 +75,11 @@ def solved(problem, solver=None):
 def things():
     soft = qp.soft_margin(X, y, 1.0, weights=WEIGHTS)
     edited = cp.Problem(soft.objective, [*soft.constraints, soft.var_dict["w"] >= 0.1])
-    kernels = {"rbf": qp.RBF(0.5), "cubic": qp.Polynomial(3, 0.5, 1), "high": qp.Polynomial(20, 0.01, 1)}
+    kernels = {
+        "rbf": qp.RBF(0.5),
+        "cubic": qp.Polynomial(3, 0.5, 1),
+        "high": qp.Polynomial(20, 0.01, 1),
+    }
     return {
         **{name: qp.solve(qp.build(name, X, 0.4)) for name in qp.PROGRAMS if "margin" not in name},
         **{name: qp.solve(qp.soft_margin(X, y, 1, kernel=k)) for name, k in kernels.items()},
@@ -92,7 +96,9 @@ def things():
         "problem": qp.hard_margin(X, X[:, 0] > 2),
         "solved problem": solved(qp.soft_margin(X, y, cp.Parameter(nonneg=True, value=2.0))),
         "kernel problem": solved(qp.paired(X, 1, weights=WEIGHTS, kernel=qp.RBF(1))),
-        "fractions problem": qp.one_class_c([Fraction(1, 3), 1], Fraction(1, 7), weights=[Fraction(1, 3), 1]),
+        "fractions problem": qp.one_class_c(
+            [Fraction(1, 3), 1], Fraction(1, 7), weights=[Fraction(1, 3), 1]
+        ),
         "path": qp.path(qp.soft_margin(X, y, 1, weights=WEIGHTS)),
         "paired path": qp.path(qp.paired(X, 1)),
         "nu path": qp.path(qp.one_class_nu(X, 0.5, kernel=qp.RBF(1))),

@@ -1,0 +1,1 @@
+"""cvxpy's solvers, on a named program or on any other convex QP."""

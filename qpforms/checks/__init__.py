@@ -1,0 +1,1 @@
+"""The propositions, and the verdicts on them."""

@@ -1,1 +1,0 @@
-"""The common form of all programs and its certificate. No cvxpy, and no solver."""

@@ -1,0 +1,1 @@
+"""The caller's arguments, validated, and the rows as an operator: dense, sparse or a kernel's."""

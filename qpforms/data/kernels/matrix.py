@@ -1,0 +1,213 @@
+"""The Gram matrix of the training points, a cached block of rows at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qpforms.data.kernels import value_loops
+from qpforms.data.kernels.functions import Precomputed
+from qpforms.data.kernels.values import TALL_BLOCK, GivenValues, KernelValues
+from qpforms.numerics import precise, threads
+from qpforms.numerics.arrays import EPS, Array, Index
+
+# Scores whose error is this share of tol leave room in the gap for everything else.
+ENOUGH_ACCURACY = 0.2
+# A cheap kernel starts with room for this many rows, as new memory is slower than it is.
+FIRST_ROOM = 128
+# Rows are fetched in batches of about this many entries, which stay in the processor's cache.
+BATCH_ENTRIES = 2**20
+# A score is computed again only if that would shrink its error by this factor.
+WORTH_SHARPENING = 1e4
+# A product is updated, and not redone, if under this share of the entries of w have changed. The
+# change may then be FAR_CHANGE times |w|₁, and otherwise NEAR_CHANGE, or its error would swamp.
+FEW_CHANGES, FAR_CHANGE, NEAR_CHANGE = 0.9, 1e3, 1e-3
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The memory that a solve may spend on kernel values, and the accuracy that it needs."""
+
+    cache_bytes: float = 2000 * 2**20
+    # Scores near the margin are redone to 30 digits if their relative error may be more.
+    accuracy: float = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """K·w as a double-double: a start with the error `start_error`, plus changes to w in plain floats."""
+
+    table: KernelValues
+    w: Array
+    values: Array
+    start_error: Array
+    effort: Array  # the changes' absolute values, added up
+    size: Array  # at least |K|·effort
+
+    @classmethod
+    def start(cls, table: KernelValues, w: Array, values: Array, error: Array) -> "Product":
+        return cls(table, w, values, error, np.zeros(len(w)), np.zeros(len(w)))
+
+    @cached_property
+    def error(self) -> Array:
+        table, size = self.table, self.size
+        return self.start_error + table.error(table.points, self.effort, size) + 6 * EPS * size
+
+    @cached_property
+    def norm(self) -> tuple[float, float]:
+        """√(wᵀKw) and a bound on its error."""
+        square = float(precise.weighted_sum(self.values[0][:, None], self.w)[0, 0])
+        doubt = float(np.abs(self.w) @ (self.error + EPS * np.abs(self.values[0])))
+        norm = max(square, 0.0) ** 0.5
+        return norm, min(doubt**0.5, doubt / norm) if norm else doubt**0.5
+
+
+class KernelMatrix:
+    """K, from `table` through a least-recently-used cache, or from `gram` if that is given."""
+
+    def __init__(
+        self,
+        table: KernelValues,
+        norms: Array,
+        budget: Budget,
+        gram: Array | None = None,
+        defect: Array | None = None,
+    ) -> None:
+        self.defect = defect  # of a given matrix that is not proven semidefinite
+        self.table, self.norms, self.budget, self.given = table, norms, budget, gram
+        self.n = n = table.n
+        self.capacity = n if gram is not None else int(min(n, max(budget.cache_bytes / (8 * n), 4)))
+        self._rows = gram
+        self._slot = np.full(n, -1) if gram is None else np.arange(n)
+        self._owner, self._last_use = np.full(self.capacity, -1), np.zeros(self.capacity)
+        self._time = 1
+        self._room = min(self.capacity, FIRST_ROOM) if table.is_cheap else self.capacity
+        self.last: Product | None = None
+
+    def keep_rows(self, budget: Budget) -> None:
+        """Cache even a cheap kernel's rows, as many solves will want the same."""
+        self.budget, self._room = budget, self.capacity
+
+    @classmethod
+    def of_gram(
+        cls, gram: Array, table: KernelValues | None = None, defect: Array | None = None
+    ) -> "KernelMatrix":
+        table = table or GivenValues(Precomputed(), np.arange(len(gram), dtype=np.float64)[:, None])
+        return cls(table, np.sqrt(np.abs(gram.diagonal())), Budget(), gram, defect)
+
+    def emptied(self) -> "KernelMatrix":
+        return KernelMatrix(self.table, self.norms, self.budget, self.given, self.defect)
+
+    def gram(self, index: Index, signs: Array, out: Array) -> None:
+        """Fill the top left of `out` with K[index][:, index], times the signs on both sides."""
+        slots, self._room = self._slot[index], min(max(self._room, len(index)), self.capacity)
+        self._last_use[slots[slots >= 0]] = self._time
+        # Whole rows are worth computing only for multipliers that move, which is not known yet.
+        uncached, fresh = np.flatnonzero(slots < 0), np.empty((0, 0))
+        if len(uncached):
+            table = self.table.take(index[uncached])
+            fresh = table.values(table.points)
+        value_loops.gather(self._storage(), slots, index, uncached, fresh, signs, out)
+
+    def times(self, w: Array) -> Array:
+        """K·w as a double-double."""
+        out = np.zeros((2, self.n))
+        for slots, index in self._batches(np.flatnonzero(w != 0)):
+            padding = -len(slots) % 4
+            coef = np.append(w[index], np.zeros(padding))
+            self._add(np.append(slots, np.full(padding, slots[0])), coef, out)
+        return out
+
+    def precise_times(self, w: Array) -> Product:
+        """K·w, from the last product if few entries of w have changed, or all by very little."""
+        base = self.last
+        if base is None or not _is_near(w, base.w):
+            zero = np.zeros(self.n)
+            base = Product.start(self.table, zero, np.zeros((2, self.n)), zero)
+        self.last = self._plus(base, w)
+        return self.last
+
+    def sharpened(self, product: Product, index: Index) -> Product:
+        """The product with some entries computed again to 30 digits, which becomes the last."""
+        support = np.flatnonzero(product.w)
+        w, values, error = product.w[support], product.values.copy(), product.error.copy()
+        least = self.table.precise_error * (self.norms @ np.abs(product.w)) * self.norms
+        index = index[error[index] > WORTH_SHARPENING * least[index]]
+        if not len(index):
+            return product
+        if self.given is None:
+            rows = self.table.precise_rows(index, support)
+        else:
+            rows = (precise.widen(self.given[i, support]) for i in index)
+        twice = np.tile(w, 2)
+        for i, row in zip(index, rows, strict=True):
+            values[:, i] = precise.weighted_sum(row.reshape(-1, 1), twice)[:, 0]
+        error[index] = 2 * least[index]
+        self.last = Product.start(self.table, product.w, values, error)
+        return self.last
+
+    def _plus(self, base: Product, w: Array) -> Product:
+        change = w - base.w
+        if not change.any():
+            return base
+        if self.table.is_positive:  # summed apart, the two signs also give the absolute sum
+            sums = [self.times(np.maximum(change, 0.0)), self.times(np.minimum(change, 0.0))]
+            size = sums[0][0] - sums[1][0]
+        else:
+            sums, size = [self.times(change)], self.norms * (self.norms @ np.abs(change))
+        values, effort = precise.add(base.values, *sums), base.effort + np.abs(change)
+        return Product(self.table, w.copy(), values, base.start_error, effort, base.size + size)
+
+    def _add(self, slots: Index, coef: Array, out: Array) -> None:
+        rows = self._storage()
+        threads.split(
+            lambda part: value_loops.add_rows(rows, slots, coef, part.start, part.stop, out),
+            self.n,
+            len(slots) * self.n / 2,
+        )
+
+    def _batches(self, index: Index) -> Iterator[tuple[Index, Index]]:
+        """Slots and rows for each batch; cached rows come first, before any eviction."""
+        self._storage()  # which may lower the room
+        index = index[np.argsort(self._slot[index] < 0, kind="stable")]
+        wanted = max(BATCH_ENTRIES // self.n, min(self.table.d, TALL_BLOCK), 8)
+        step = max(1, min(self._room // 2, wanted))
+        for start in range(0, len(index), step):
+            batch = index[start : start + step]
+            yield self._fetch(batch), batch
+
+    def _storage(self) -> Array:
+        while self._rows is None:
+            try:
+                self._rows = np.empty((self.capacity, self.n))
+            except MemoryError:  # it is only a cache
+                if self.capacity < 16:
+                    raise
+                self.capacity //= 4
+                self._room = min(self._room, self.capacity)
+        return self._rows
+
+    def _fetch(self, index: Index) -> Index:
+        self._time += 1
+        slots = self._slot[index]
+        self._last_use[slots[slots >= 0]] = self._time
+        missing = index[slots < 0]
+        if len(missing):
+            free = np.flatnonzero(self._owner[: self._room] < 0)[: len(missing)]
+            if len(free) < len(missing):
+                free = np.argpartition(self._last_use[: self._room], len(missing) - 1)[
+                    : len(missing)
+                ]
+            evicted = self._owner[free]
+            self._slot[evicted[evicted >= 0]] = -1
+            for block in self.table.blocks(len(missing)):
+                self.table.fill(self.table.points[missing[block]], self._storage(), free[block])
+            self._slot[missing], self._owner[free], self._last_use[free] = free, missing, self._time
+        return self._slot[index]
+
+
+def _is_near(w: Array, last: Array) -> bool:
+    change = np.abs(w - last)
+    few = np.count_nonzero(change) < FEW_CHANGES * np.count_nonzero(w)
+    return bool(change.sum() <= (FAR_CHANGE if few else NEAR_CHANGE) * np.abs(w).sum())

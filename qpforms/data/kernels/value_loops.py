@@ -1,0 +1,132 @@
+"""Compiled loops over blocks of kernel values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qpforms.numerics.arrays import Array, Index
+from qpforms.numerics.jit import jit
+from qpforms.numerics.precise import fma, two_sum
+
+# exp(−FAR) is negligible, and exponents formed from terms above FAR have lost too many digits.
+FAR = 45.0
+FLUSHED = -200.0  # the exp of less is taken as 0, since subnormal numbers are slow
+
+_TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
+_STRIP = 512
+_LN2_HIGH, _LN2_LOW = 0.6931471805599453, 2.3190468138462996e-17
+_ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number, biased, in the low bits
+
+
+@jit
+def gaussian(
+    products: Array,
+    scale: float,
+    sizes: Array,
+    others: Array,
+    rounding: float,
+    out: Array,
+    slots: Index,
+    unsure: Index,
+) -> None:
+    """out[slots[i], j] = exp(scale·products[i, j] − sizes[i] − others[j]), negated if unsure.
+
+    NumPy's float64 exp is not vectorised on most processors. This one is, and is good to 2 ulps.
+    """
+    reduced, powers = np.empty(_STRIP), np.empty(_STRIP)
+    for i in range(len(slots)):
+        own, count = sizes[i], 0
+        for start in range(0, len(others), _STRIP):  # two short loops pipeline better than one
+            stop = start + _STRIP
+            source, target, rest = (
+                products[i, start:stop],
+                out[slots[i], start:stop],
+                others[start:stop],
+            )
+            for j in range(len(source)):
+                size = own + rest[j]
+                x = fma(scale, source[j], -size)
+                doubt = (size > FAR) & (x > -FAR - rounding * size)
+                negligible = x < FLUSHED
+                x = 0.0 if negligible | (x > 0.0) else x
+                rounded = fma(x, 1 / _LN2_HIGH, _ROUNDER)
+                k = rounded - _ROUNDER
+                reduced[j] = fma(-k, _LN2_LOW, fma(-k, _LN2_HIGH, x))
+                power = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
+                powers[j] = -1.0 if doubt else (0.0 if negligible else power)
+                count += doubt
+            for j in range(len(source)):
+                r = reduced[j]
+                even, odd, square = _TAYLOR[12], _TAYLOR[13], r * r
+                for n in range(10, 0, -2):
+                    even, odd = fma(even, square, _TAYLOR[n]), fma(odd, square, _TAYLOR[n + 1])
+                target[j] = (1.0 + fma(square, fma(odd, r, even), r)) * powers[j]
+        unsure[i] = count
+
+
+@jit
+def sparse_products(
+    values: Array,
+    features: Any,
+    starts: Any,
+    column_values: Array,
+    column_rows: Any,
+    column_starts: Any,
+    first: int,
+    last: int,
+    out: Array,
+) -> None:
+    """Add the products of CSR rows with points that are stored feature by feature."""
+    for i in range(first, last):
+        target = out[i]
+        for p in range(starts[i], starts[i + 1]):
+            value, feature = values[p], features[p]
+            for k in range(
+                np.uint64(column_starts[feature]), np.uint64(column_starts[feature + 1])
+            ):
+                target[np.uint64(column_rows[k])] += value * column_values[k]
+
+
+@jit
+def add_rows(rows: Array, slots: Index, coef: Array, first: int, last: int, out: Array) -> None:
+    """Add Σ coef[k]·rows[slots[k]] to the double-double `out`, on the columns from first to last.
+
+    Rows come in fours. Each four is summed plainly, which is off by 3 roundings of their absolute
+    sum, and the running total is compensated.
+    """
+    high, low = out[0, first:last], out[1, first:last]
+    for k in range(0, len(slots), 4):
+        a, b = rows[slots[k], first:last], rows[slots[k + 1], first:last]
+        c, d = rows[slots[k + 2], first:last], rows[slots[k + 3], first:last]
+        p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
+        for j in range(len(high)):
+            high[j], carry = two_sum(high[j], fma(p, a[j], q * b[j]) + fma(r, c[j], s * d[j]))
+            low[j] += carry
+
+
+@jit
+def gather(
+    rows: Array,
+    slots: Index,
+    columns: Index,
+    uncached: Index,
+    fresh: Array,
+    signs: Array,
+    out: Array,
+) -> None:
+    """Fill `out` with a Gram block times its signs. Rows whose slot is −1 are not cached: their
+    entries come from symmetry and, among themselves, from `fresh`."""
+    m = len(slots)
+    for i in range(m):
+        if slots[i] >= 0:
+            source, target, sign = rows[slots[i]], out[i], signs[i]
+            for j in range(m):
+                target[j] = sign * signs[j] * source[np.uint64(columns[j])]
+    for start in range(0, m, 64):  # in strips, to stay in the processor's cache
+        for i in uncached:
+            for j in range(start, min(start + 64, m)):
+                out[i, j] = out[j, i]
+    for a, i in enumerate(uncached):
+        for b, j in enumerate(uncached):
+            out[i, j] = signs[i] * signs[j] * fresh[a, b]

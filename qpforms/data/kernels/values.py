@@ -1,0 +1,275 @@
+"""Blocks of kernel values against a fixed set of points, in float64, with bounds on their error."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from qpforms.data import inputs
+from qpforms.data.kernels import precise_values, value_loops
+from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
+from qpforms.errors import InputError
+from qpforms.numerics import precise, threads
+from qpforms.numerics.arrays import EPS, Array, Index, Matrix, dense, squared_lengths
+
+# A block of this many values stays in the processor's cache between its product and its exp.
+BLOCK_ENTRIES = 2**19
+# With many columns BLAS wants this many rows at a time, so long as the block stays this small.
+TALL_BLOCK, MAX_BLOCK_ENTRIES = 256, 2**24
+# With so few columns and so many points, a value is computed about as quickly as it is loaded.
+CHEAP_COLUMNS, CHEAP_POINTS = 40, 3000
+SPARSE_COST = 20  # of a multiplication in the sparse loop, in those of BLAS
+
+
+class KernelValues(ABC):
+    """k(·, x_j) for the rows x_j of `points`."""
+
+    is_positive = False  # whether no value is negative
+
+    def __init__(self, kernel: Any, points: Matrix) -> None:
+        self.kernel, self.points = kernel, points
+        self.n, self.d = points.shape
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether computing a value costs only a few times as much as loading one."""
+        return False
+
+    @abstractmethod
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        """Set out[slots[i]] to k(A[i], points)."""
+
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
+        """A bound on Σ_j size_j·|error of k(A[i], x_j)| in arithmetic that rounds by `unit`.
+
+        `absolute_sums` is Σ_j size_j·k(A[i], x_j). Given values are taken as exact.
+        """
+        return np.zeros(A.shape[0])
+
+    def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
+        """For each of some points, its values against other points, as a double-double."""
+        raise TypeError("this kernel's values are given, not computed")
+
+    @property
+    def precise_error(self) -> float:
+        """The error of `precise_rows`, relative to the two points' lengths in feature space."""
+        return precise_values.PRODUCT_ERROR
+
+    def take(self, index: Index) -> "KernelValues":
+        return type(self)(self.kernel, self.points[index])
+
+    def values(self, A: Matrix) -> Array:
+        out = np.empty((A.shape[0], self.n))
+        for block in self.blocks(len(out)):
+            self.fill(A[block], out, np.arange(block.start, block.stop))
+        return out
+
+    def blocks(self, count: int) -> Iterator[slice]:
+        """Slices of range(count) that are small for the cache, yet tall enough for BLAS."""
+        n = max(self.n, 1)
+        tall = min(self.d, TALL_BLOCK, MAX_BLOCK_ENTRIES // n)
+        step = max(BLOCK_ENTRIES // n, tall, 4)
+        return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+class _InnerProductValues(KernelValues):
+    """A kernel that is a function of inner products, which BLAS or a sparse loop computes."""
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.d <= CHEAP_COLUMNS and self.n > CHEAP_POINTS
+
+    def _shifted(self, A: Matrix) -> Matrix:
+        return A
+
+    def _products(self, A: Matrix) -> Array:
+        """Inner products of shifted rows with the shifted points."""
+        columns = self._columns
+        if isinstance(columns, np.ndarray):
+            return dense(A) @ columns
+        A, out = scipy.sparse.csr_array(A), np.zeros((A.shape[0], self.n))
+        arrays = A.data, A.indices, A.indptr, columns.data, columns.indices, columns.indptr
+        threads.split(
+            lambda part: value_loops.sparse_products(*arrays, part.start, part.stop, out),
+            len(out),
+            out.size,
+        )
+        return out
+
+    @cached_property
+    def _terms(self) -> int:
+        """The most terms that a product with one of the points can have."""
+        if isinstance(self.points, np.ndarray) or self._is_dense:
+            return self.d
+        return _longest_row(self.points)
+
+    @cached_property
+    def _is_dense(self) -> bool:
+        if isinstance(self.points, np.ndarray):
+            return True
+        shares = np.bincount(self.points.indices) / max(self.n, 1)
+        return bool(SPARSE_COST * (shares @ shares) > self.d)
+
+    @cached_property
+    def _columns(self) -> Matrix:
+        points = self._shifted(self.points)
+        return dense(points).T if self._is_dense else scipy.sparse.csr_array(points.T)
+
+
+class RBFValues(_InnerProductValues):
+    kernel: RBF
+    is_positive = True
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        shifted, gamma = self._shifted(A), self.kernel.gamma
+        products, sizes = self._products(shifted), gamma * squared_lengths(shifted)
+        unsure, others = np.empty(len(slots), dtype=np.intp), self._sizes
+
+        def job(part: slice) -> None:
+            value_loops.gaussian(
+                products[part],
+                2 * gamma,
+                sizes[part],
+                others,
+                (self.d + 6) * EPS,
+                out,
+                slots[part],
+                unsure[part],
+            )
+
+        threads.split(job, len(slots), products.size)
+        # Far from the centre |x|² + |y|² − 2<x, y> cancels, so near neighbours are done directly.
+        if unsure.any():
+            some = np.flatnonzero(unsure)
+            i, j = np.divmod(np.flatnonzero(out[slots[some]] < 0), self.n)
+            out[slots[some[i]], j] = np.exp(-gamma * self._squared_distances(A, some[i], j))
+
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
+        # An exponent e is off by (d + 6)·unit·(3·own + 2|e|); Jensen's inequality sums the |e|.
+        gamma = self.kernel.gamma
+        own = self._sizes if A is self.points else gamma * squared_lengths(self._shifted(A))
+        own = np.minimum(own, value_loops.FAR)
+        total = float(size.sum())
+        least_sum = EPS**2 * total  # keeps the logarithm finite
+        exponent = np.log(total / (absolute_sums + least_sum)) if total else 0.0
+        terms = self._terms if self._is_dense else self._terms + _longest_row(A)
+        relative = unit * (6 + (terms + 6) * (3 * own + 2 * np.abs(exponent)))
+        return relative * absolute_sums + 2 * np.exp(-value_loops.FAR) * total
+
+    def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
+        X, squares = self._exactly_shifted, self._precise_squares
+        transposed, others = _by_feature(X[columns]), squares[:, columns]
+        for i in rows:
+            own = np.broadcast_to(squares[:, i, None], others.shape)
+            distances = precise.add(own, others, -2 * precise_values.products(X, i, transposed))
+            yield precise_values.gaussian(distances, self.kernel.gamma)
+
+    @property
+    def precise_error(self) -> float:
+        size = self.kernel.gamma * float(self._precise_squares[0].max())
+        return precise_values.GAUSSIAN_ERROR + 8 * (self._terms + 8) * EPS**2 * size
+
+    @cached_property
+    def _exactly_shifted(self) -> Matrix:
+        """The points with far columns centred. Floats within a factor of 2 subtract exactly."""
+        if not self._is_dense:
+            return self.points
+        X = dense(self.points)
+        return X - X[0] * (np.abs(X - X[0]).max(axis=0) < np.abs(X[0]) / 4)
+
+    @cached_property
+    def _precise_squares(self) -> Array:
+        return precise.row_squares(self._exactly_shifted)
+
+    def _squared_distances(self, A: Matrix, i: Index, j: Index) -> Array:
+        """|A[i] − points[j]|² for each pair."""
+        A = dense(A) if isinstance(self.points, np.ndarray) else scipy.sparse.csr_array(A)
+        out, step = np.empty(len(i)), 1 + BLOCK_ENTRIES // (2 * self._terms)
+        for start in range(0, len(i), step):
+            part = slice(start, start + step)
+            out[part] = squared_lengths(A[i[part]] - self.points[j[part]])
+        return out
+
+    def _shifted(self, A: Matrix) -> Matrix:
+        return dense(A) - self._centre if self._is_dense else A
+
+    @cached_property
+    def _centre(self) -> Array:
+        return self.points.sum(axis=0) / max(self.n, 1)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return self.kernel.gamma * squared_lengths(self._columns.T)
+
+
+class PolynomialValues(_InnerProductValues):
+    kernel: Polynomial
+
+    def norms(self, A: Matrix | None = None) -> Array:
+        squares = squared_lengths(self.points if A is None else A)
+        with np.errstate(over="ignore"):
+            return (self.kernel.gamma * squares + self.kernel.coef0) ** (self.kernel.degree / 2)
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        base = self._products(A)
+        base *= self.kernel.gamma
+        base += self.kernel.coef0
+        power = base.copy()
+        for _ in range(self.kernel.degree - 1):  # far faster than NumPy's power
+            power *= base
+        out[slots] = power
+
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
+        return unit * self.kernel.degree * (self._terms + 4) * (self.norms() @ size) * self.norms(A)
+
+    def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
+        kernel, transposed = self.kernel, _by_feature(self.points[columns])
+        gamma, coef0 = np.array([[kernel.gamma], [0.0]]), np.full(len(columns), kernel.coef0)
+        for i in rows:
+            base = precise.add(
+                precise.times(precise_values.products(self.points, i, transposed), gamma), coef0
+            )
+            yield reduce(precise.times, [base] * kernel.degree)
+
+
+class CallableValues(KernelValues):
+    kernel: Callable[[Any, Any], Any]
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        # Copies, so that a kernel that works in place cannot change the data.
+        values = inputs.read_numbers(dense(self.kernel(A.copy(), self.points.copy())), "kernel")
+        if values.shape != (len(slots), self.n):
+            raise InputError(
+                f"kernel(A, B) must return one value for each pair of rows, {(len(slots), self.n)} "
+                f"in all, but returned the shape {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise InputError("kernel returned NaN or infinity.")
+        out[slots] = values
+
+
+class GivenValues(KernelValues):
+    """A precomputed kernel: a row of A already holds its values, and `points` says which."""
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        out[slots] = dense(A)[:, dense(self.points)[:, 0].astype(np.intp)]
+
+
+def values_for(kernel: Any, points: Matrix) -> KernelValues:
+    """A kernel's values against some points. For `Precomputed`, those are positions."""
+    if isinstance(kernel, RBF):
+        return RBFValues(kernel, points)
+    if isinstance(kernel, Polynomial):
+        return PolynomialValues(kernel, points)
+    return (GivenValues if isinstance(kernel, Precomputed) else CallableValues)(kernel, points)
+
+
+def _by_feature(X: Matrix) -> Matrix:
+    return np.ascontiguousarray(X.T) if isinstance(X, np.ndarray) else scipy.sparse.csr_array(X.T)
+
+
+def _longest_row(X: Matrix) -> int:
+    return int(np.diff(scipy.sparse.csr_array(X).indptr).max(initial=1))

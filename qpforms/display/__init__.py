@@ -1,1 +1,0 @@
-"""How Problems, Solutions and checks appear in a notebook. It needs no extra."""

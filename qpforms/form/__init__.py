@@ -1,0 +1,1 @@
+"""The one quadratic program that every named program is, and a record for each of those."""

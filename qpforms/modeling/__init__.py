@@ -1,1 +1,0 @@
-"""Everything that speaks cvxpy: the literal programs, their duals and named solvers."""

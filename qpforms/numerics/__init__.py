@@ -1,0 +1,1 @@
+"""Arithmetic that knows no SVM: double-doubles, integers, compiled loops, threads and time."""

@@ -1,0 +1,1 @@
+"""The named programs as cvxpy Problems, and their duals."""

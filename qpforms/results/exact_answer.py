@@ -1,0 +1,69 @@
+"""The result of an exact solve, in fractions."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from qpforms.naming import public
+from qpforms.results import text
+
+Fractions = tuple[Fraction, ...]
+
+
+LONG_FRACTION = 10**12  # from which a numerator or denominator is no longer read at a glance
+
+
+@public
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Exact:
+    """An optimum in fractions, which meets every KKT condition with no tolerance.
+
+    What a program does not have is None. An infeasible hard margin has only `infeasibility`.
+
+    Attributes
+    ----------
+    objective : Fraction
+        The optimal value.
+    gap : Fraction
+        The primal objective less the dual one, which is 0.
+    w, xi, alpha : tuple of Fraction
+        Laid out as in the Solution. `w` is None with a kernel.
+    b, rho : Fraction
+        The midpoint of `offset_interval`, or its finite end.
+    offset_interval : tuple
+        The lowest and highest optimal offset. An open end is the float infinity.
+    infeasibility : tuple of Fraction
+        Row weights that sum to 1 and put one point in both class hulls.
+    parameter : Fraction
+        The C or ν that was used.
+    pivots : int
+        How many changes the active set that floats found needed.
+    """
+
+    objective: Fraction | None = None
+    gap: Fraction | None = None
+    w: Fractions | None = None
+    b: Fraction | None = None
+    rho: Fraction | None = None
+    offset_interval: tuple[Fraction | float, Fraction | float] | None = None
+    xi: Fractions | None = None
+    alpha: Fractions | None = None
+    infeasibility: Fractions | None = None
+    parameter: Fraction | None = None
+    pivots: int = 0
+
+    def __repr__(self) -> str:
+        lines = [(name, spell(value)) for name, value in vars(self).items() if value is not None]
+        return f"Exact solution\n{text.table(lines, indent='  ')}"
+
+
+def spell(value: object) -> str:
+    """A short fraction in full, and a long one by its decimal value."""
+    if isinstance(value, tuple):
+        rest = f", ... {len(value):,} in all" if len(value) > text.SHOWN else ""
+        return f"[{', '.join(map(spell, value[: text.SHOWN]))}{rest}]"
+    if (
+        isinstance(value, Fraction)
+        and max(abs(value.numerator), value.denominator) >= LONG_FRACTION
+    ):
+        return f"≈{float(value):.10g}"
+    return str(value)

@@ -1,0 +1,401 @@
+"""The result of a solve: plain numbers, with what is proven about them."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpforms.certificate.kkt import UNKNOWN, Residuals
+from qpforms.data import inputs
+from qpforms.data.data import Data
+from qpforms.data.types import Kernel, TableLike
+from qpforms.errors import AccuracyWarning, NoClassifier, NotSeparable
+from qpforms.form.programs import TABLE, Program, stored_program
+from qpforms.naming import public
+from qpforms.numerics.arrays import Array, Index, frozen
+from qpforms.results import cards, storage, text
+from qpforms.results.classifier import Classifier
+from qpforms.results.exact_answer import Exact, spell
+from qpforms.results.row_results import RowResults, row_names
+from qpforms.results.storage import State
+from qpforms.results.support_table import support_table
+from qpforms.solvers.dual.steps import Steps
+
+if TYPE_CHECKING:
+    import pandas
+
+DEGENERATE = (
+    "w = 0, so no classifier exists. The origin lies amid the data, as it does after centring or "
+    "standardising; use raw or min-max scaled data, or raise nu above nu_threshold(X)"
+)
+SHOWN_VARIABLES = 8
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+# Fields that are stored as they are.
+_PLAIN = (
+    *("objective", "solver", "iterations", "seconds", "route", "dual_objective", "gap", "w_error"),
+    *("offset_interval", "degenerate", "advice", "parameter", "index", "classifier"),
+)
+
+
+@public
+class Status(StrEnum):
+    """What is proven about a Solution. Each member equals its name in lower case."""
+
+    OPTIMAL = "optimal"
+    INACCURATE = "inaccurate"
+    LIMIT = "limit"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@public
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution:
+    """Primal values, duals, KKT residuals and a certificate.
+
+    Signs and scaling are the papers'. What a program does not have, or what is not known, is None.
+    A Solution is immutable, can be pickled, and holds no cvxpy object.
+
+    Attributes
+    ----------
+    status : Status
+        "optimal", "inaccurate", "limit", "infeasible" or "unbounded".
+    objective, dual_objective : float
+        The primal and dual values.
+    gap : float
+        A proven bound on the objective's relative distance from the optimum.
+    w_error : float
+        A proven bound on the distance from w to the optimal w.
+    kkt : Residuals
+        The KKT residuals, recomputed from the data.
+    primal : mapping
+        Values by variable name.
+    dual : mapping
+        Multipliers by constraint label, with cvxpy's signs.
+    offset_interval : tuple of float
+        The lowest and highest optimal b or ρ.
+    degenerate : bool
+        Whether a one-class or paired program has w = 0, so that no classifier exists.
+    infeasibility : ndarray
+        For an infeasible hard margin, row weights that put one point in both class hulls.
+    exact : Exact
+        The optimum in fractions, with ``exact=True``.
+    steps : Steps
+        SMO's steps, with ``solver_options={"record": True}``.
+    advice : str
+        Why there is no proof, if you can mend that.
+    solver : str
+        The solver whose values these are.
+    route : tuple of str
+        The methods that qpforms' own solver used, in order.
+    iterations : int
+        The steps that the solver took.
+    seconds : float
+        The time that it took.
+    program : Program
+        The named program that was solved.
+    parameter : float
+        Its C or ν.
+    classifier : Classifier
+        The decision function alone.
+    index : pandas.Index
+        The index of X, by which tables and displays name the rows.
+    data, rows
+        Internal: the training data, which an estimator's Solution does not keep, and the values
+        behind `scores`, `alpha` and the row sets.
+    """
+
+    status: Status
+    objective: float
+    solver: str
+    iterations: int
+    seconds: float
+    route: tuple[str, ...] = ()
+    kkt: Residuals = UNKNOWN
+    primal: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
+    dual: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
+    dual_objective: float | None = None
+    gap: float | None = None
+    w_error: float | None = None
+    offset_interval: tuple[float, float] | None = None
+    degenerate: bool | None = None
+    infeasibility: Array | None = None
+    exact: Exact | None = None
+    steps: Steps | None = None
+    advice: str | None = None
+    program: Program | None = None
+    parameter: float | None = None
+    classifier: Classifier | None = None
+    index: "pandas.Index | None" = None
+    data: Data | None = None
+    rows: RowResults | None = None
+
+    @property
+    def w(self) -> Array | None:
+        """The weights of X's columns. None with a kernel."""
+        self._require_separable()
+        return self.primal.get("w") if self.kernel is None else None
+
+    @property
+    def b(self) -> float | None:
+        """The offset of a two-class or paired program."""
+        return self.primal.get("b")
+
+    @property
+    def rho(self) -> float | None:
+        """The threshold ρ of a ν program."""
+        return self.primal.get("rho")
+
+    @property
+    def xi(self) -> Array | None:
+        """The slacks ξ; 2n of them in a paired program."""
+        return self.primal.get("xi")
+
+    @property
+    def alpha(self) -> Array | None:
+        """The multipliers α of the margin constraints; 2n of them in a paired program."""
+        if self.rows is not None:
+            return self.rows.alpha
+        for labels in {program.margin_labels for program in TABLE.values()}:
+            if all(label in self.dual for label in labels):
+                return frozen(np.concatenate([np.ravel(self.dual[label]) for label in labels]))
+        return self.primal.get("alpha")
+
+    @property
+    def beta(self) -> Array | None:
+        """The multipliers β of ξ ≥ 0."""
+        return self.dual.get("slack")
+
+    @property
+    def scores(self) -> Array | None:
+        """The decision function on the program's own rows."""
+        return self.rows and self.rows.scores
+
+    @property
+    def support(self) -> Index | None:
+        """The positions of the rows with α > 0, less any that are proven outside the margin."""
+        return self.rows and self.rows.sets.support
+
+    @property
+    def on_margin(self) -> Index | None:
+        """The positions of the rows that are on the margin, as far as the proof can tell."""
+        return self.rows and self.rows.sets.on_margin
+
+    @property
+    def violators(self) -> Index | None:
+        """The positions of the rows that are proven inside the margin."""
+        return self.rows and self.rows.sets.violators
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """The program's kernel, or None if it is linear."""
+        source = self.data or self.classifier
+        return source and source.kernel
+
+    @property
+    def title(self) -> str:
+        """The program's name and number, with its parameter and kernel."""
+        if self.program is None:
+            return "quadratic program"
+        return text.title(self.program, self.kernel, self.parameter)
+
+    def decision_function(self, X: TableLike) -> Array:
+        """The program's own score of each row. One that is within rounding of 0 is exactly 0.
+
+        Parameters
+        ----------
+        X : table, shape (rows, d)
+            With a precomputed kernel, k(new rows, training rows).
+
+        Returns
+        -------
+        ndarray, shape (rows,)
+        """
+        return require_classifier(self).decision_function(X)
+
+    def predict(self, X: TableLike) -> NDArray:
+        """Your labels for two classes, and otherwise ±1. A score of 0 predicts +1.
+
+        Parameters
+        ----------
+        X : table, shape (rows, d)
+
+        Returns
+        -------
+        ndarray, shape (rows,)
+
+        Raises
+        ------
+        NoClassifier
+            If w = 0, or the QP is not a named program.
+        """
+        if self.degenerate:
+            raise NoClassifier(f"Cannot predict: {DEGENERATE}.")
+        return require_classifier(self).predict(X)
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A table with a line for each row, on X's index.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `label`, `prediction`, `score`, `xi`, `alpha`, `beta` and `case`, as far as
+            the program has them. A paired program has each row twice, and `mirrors` names the row
+            behind each line of the second half. With Dask input it is a Dask dataframe.
+        """
+        classes = require_classifier(self).classes
+        if self.rows is None:
+            raise NoClassifier("This solution's rows were in a Dask graph that no longer opens.")
+        return self.rows.to_frame(classes, self.index, predicts=not self.degenerate)
+
+    def __repr__(self) -> str:
+        lines = [("status", f"{self.status} ({self._ran})"), *self._summary().items()]
+        for name, rows in self.rows.sets._asdict().items() if self.rows else ():
+            lines.append((name, f"{len(rows):,}{self._listed(': ', rows)}"))
+        return f"Solution of {self.title}\n{text.table([*lines, *self._notes()], indent='  ')}"
+
+    def _repr_html_(self) -> str:
+        values = {name: cards.plain_zeros(value) for name, value in self._summary().items()}
+        rows, classifier, parts = self.rows, self.classifier, []
+        if rows is not None and classifier is not None:
+            support, on_margin, violators = map(len, rows.sets)
+            values["rows"] = (
+                f"{support:,} support vectors of {len(rows.alpha):,}; "
+                f"{on_margin:,} on the margin, {violators:,} violators"
+            )
+            if self.w is not None and classifier.columns:
+                values["w"] = text.named_numbers(classifier.columns, self.w)
+            if support and not rows.is_lazy:
+                parts.append(support_table(rows, classifier.classes, self.index))
+            if parts and self.status != Status.OPTIMAL:
+                note = "The numbers are this point's; the reasons are the optimum's."
+                parts.append(cards.line(note, faint=True))
+        summary = cards.table(None, [*values.items(), *self._notes()])
+        return cards.card(self.title, self.status, self._ran, summary, *parts)
+
+    @property
+    def _ran(self) -> str:
+        return f"{self.solver}, {self.seconds:.2g} s"
+
+    def _summary(self) -> dict[str, str]:
+        if (weights := self.infeasibility) is not None:
+            rows = weights if inputs.is_dask(weights) else np.flatnonzero(weights)
+            return {
+                "proof": "the class hulls meet" + self._listed(", in a point made of rows ", rows)
+            }
+        lines = {"objective": f"{self.objective:.10g}"}
+        if self.gap is not None:
+            lines |= {"gap": f"{self.gap:.1e}", "w_error": f"{self.w_error:.1e}"}
+        if self.exact is not None:
+            lines["exact"] = f"objective {spell(self.exact.objective)}, gap {self.exact.gap}"
+        names = [name for name in self.primal if name != "xi" or not self.program]
+        for name in names[:SHOWN_VARIABLES]:
+            lines[f"{name} (variable)" if name in lines else name] = text.numbers(self.primal[name])
+        if self.offset_interval and self.offset_interval[0] < self.offset_interval[1]:
+            lines["offset_interval"] = text.numbers(self.offset_interval)
+        residuals = ", ".join(f"{name} {value:.0e}" for name, value in vars(self.kkt).items())
+        return lines | {"kkt": residuals}
+
+    def _notes(self) -> list[tuple[str, str]]:
+        notes = {"degenerate": self.degenerate and DEGENERATE, "advice": self.advice}
+        return [(name, note) for name, note in notes.items() if note]
+
+    def _listed(self, lead: str, rows: Index) -> str:
+        """The names of the first few rows, unless reading them would cost a pass over the data."""
+        if not len(rows) or inputs.is_dask(rows):
+            return ""
+        shown = rows[: 2 * text.SHOWN]
+        more = ", ..." if len(shown) < len(rows) else ""
+        return lead + ", ".join(row_names(shown, self.index)) + more
+
+    def _require_separable(self) -> None:
+        if self.program is not None and self.status == Status.INFEASIBLE:
+            raise NotSeparable(
+                "No hyperplane separates the classes: `infeasibility` gives a point in both "
+                "convex hulls. Use soft_margin(X, y, C=...)."
+            )
+
+    def __getstate__(self) -> State:
+        per_row = ["xi", "slack", *self.program.margin_labels] if self.rows and self.program else []
+        return storage.stamped(
+            **{name: getattr(self, name) for name in _PLAIN},
+            status=str(self.status),
+            kkt=asdict(self.kkt),
+            primal={k: storage.pack(v) for k, v in self.primal.items() if k not in per_row},
+            dual={k: storage.pack(v) for k, v in self.dual.items() if k not in per_row},
+            infeasibility=storage.pack(self.infeasibility),
+            exact=self.exact and dict(vars(self.exact)),
+            steps=self.steps and dict(vars(self.steps)),
+            program=self.program and self.program.name,
+            data=self.data and storage.pack_data(self.data),
+            rows=self.rows and self.rows.stored(),
+        )
+
+    def __setstate__(self, state: State) -> None:
+        storage.require_known(state)
+        program = state["program"] and stored_program(state["program"])
+        rows = state["rows"] and RowResults.restored(state["rows"])
+        primal = {name: storage.unpack(value) for name, value in state["primal"].items()}
+        dual = {name: storage.unpack(value) for name, value in state["dual"].items()}
+        if rows and program:
+            slacks, multipliers = by_label(program, rows.xi, rows.alpha, rows.beta)
+            primal, dual = primal | slacks, multipliers | dual
+        self.__init__(
+            **{name: state[name] for name in _PLAIN},
+            status=Status(state["status"]),
+            kkt=Residuals(**state["kkt"]),
+            primal=read_only(primal),
+            dual=read_only(dual),
+            infeasibility=_frozen(storage.unpack(state["infeasibility"])),
+            exact=state["exact"] and Exact(**state["exact"]),
+            steps=state["steps"] and Steps(**read_only(state["steps"])),
+            program=program,
+            data=state["data"] and storage.unpack_data(state["data"]),
+            rows=rows,
+        )
+
+
+def by_label(
+    program: Program, xi: Array | None, alpha: Array, beta: Array | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The per-row entries of `primal` and of `dual`."""
+    n = len(alpha) // program.copies
+    dual = {label: alpha[k * n : (k + 1) * n] for k, label in enumerate(program.margin_labels)}
+    if xi is None:
+        return {}, dual
+    return {"xi": xi}, dual | {"slack": beta}
+
+
+def read_only(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    return MappingProxyType({name: _frozen(value) for name, value in values.items()})
+
+
+def require_classifier(solution: Solution) -> Classifier:
+    solution._require_separable()
+    if solution.classifier is None:
+        cause = "the solver returned no point" if solution.program else "it is not a named program"
+        raise NoClassifier(f"This solution has no classifier: {cause}.")
+    return solution.classifier
+
+
+def warn_unless_certified(solution: Solution) -> None:
+    if solution.status not in (Status.INACCURATE, Status.LIMIT):
+        return
+    evidence = f"the worst KKT residual is {solution.kkt.worst:.1e}"
+    if solution.gap is not None:
+        evidence = f"the proven gap is {solution.gap:.1e}"
+    message = f"{solution.title} by {solution.solver}: status {solution.status!r}; {evidence}."
+    advice = f" {solution.advice}" if solution.advice else ""
+    warnings.warn(message + advice, AccuracyWarning, stacklevel=3)
+
+
+def _frozen(value: Any) -> Any:
+    return frozen(value) if isinstance(value, np.ndarray) else value

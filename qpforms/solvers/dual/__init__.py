@@ -1,0 +1,1 @@
+"""Solvers that work on α, and need only inner products. They suit kernels and wide rows."""

@@ -1,0 +1,244 @@
+"""Sequential minimal optimisation on a block of the dual, with second-order pair selection.
+
+    maximise  G·Δv − ½ ΔvᵀQΔv   subject to   low ≤ v ≤ high,   ΣΔv = 0 in each group
+
+v is α times the signs a. The last variable is a spare with no row in Q. It is free in a program
+without an offset, where pairing with it moves one multiplier alone, and fixed otherwise.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+from scipy.linalg import blas
+
+from qpforms.numerics import cholesky
+from qpforms.numerics.arrays import EPS, HUGE, TINY, Array, Index, Mask, length, where
+from qpforms.numerics.clock import Clock
+from qpforms.numerics.jit import jit_finite, larger, smaller
+
+MAX_SIZE = 2**13  # of a block, so that an index fits in the last bits of a float
+# Work for the compiled loop between looks at the clock and at Ctrl-C: about 30 ms.
+CHUNK = 20_000_000
+# Rounds of SMO and Newton that may pass without halving the violation.
+MAX_STALLS = 12
+# A round has this many SMO steps for each row. Each costs this many flops of Newton's, a row.
+STEPS_PER_ROW, STEP_COST = 4, 60
+# Q is often singular, so its factor starts with a ridge of this times √side, on a diagonal that is
+# at least this share of its largest entry.
+FIRST_RIDGE, LEAST_DIAGONAL = 1e-15, 1e-8
+# Raise the diagonal just above its rounding, and above 0, so that every curvature is positive.
+DIAGONAL_SLACK, LEAST_CURVATURE = 1 + 1e-15, 1e-100
+
+
+@dataclass(frozen=True, eq=False)
+class DualBlock:
+    Q: Array
+    G: Array  # the gradient at v; both change in place
+    v: Array
+    low: Array
+    high: Array
+    starts: Index  # each group's first variable, and then the number of all
+
+    def steps(self, count: int, tol: float, pair: Index | None = None) -> float:
+        """Take up to `count` steps, noting the last `pair`. Return the violation that is left."""
+        pair = np.empty(2, dtype=np.intp) if pair is None else pair
+        work = np.empty((3, len(self.v)))
+        box = self.low, self.high
+        return _steps(self.Q, self.G, self.v, *box, self.starts, tol, count, work, pair)
+
+    def violation(self) -> float:
+        return self.steps(0, 0.0)
+
+    def solve(self, tol: float, clock: Clock) -> None:
+        """Alternate SMO, which finds the free multipliers, with Newton steps, which place them."""
+        best, stalls = np.inf, 0
+        lengths = np.sqrt(np.abs(self.Q.diagonal()))
+        while stalls < MAX_STALLS and clock.tick("SMO"):
+            # As the multipliers grow, so does the violation that rounding alone explains.
+            tol = max(tol, EPS * float(lengths.max()) * length(lengths * self.v))
+            violation = self._round(tol, clock)
+            if violation <= tol:
+                return
+            gain = self._newton(clock)
+            stalls = 0 if violation < best / 2 or gain > tol else stalls + 1
+            best = min(best, violation)
+
+    def _is_free(self) -> Mask:
+        return (self.v > self.low) & (self.v < self.high)
+
+    def _round(self, tol: float, clock: Clock) -> float:
+        """SMO steps that cost about as much as one Newton step. Return the violation."""
+        m = len(self.v)
+        count = STEPS_PER_ROW * m + int(np.count_nonzero(self._is_free())) ** 3 // (STEP_COST * m)
+        violation = np.inf
+        for _ in range(1 + count * m // CHUNK):
+            if violation > tol and not clock.expired:
+                violation = self.steps(min(count, CHUNK // m), tol)
+        return violation
+
+    def _newton(self, clock: Clock) -> float:
+        """Maximise over the free multipliers, and return the gain for each unit of Σα."""
+        free = where(self._is_free()[:-1])
+        groups = self._balances(free)
+        if len(free) <= len(groups):
+            return 0.0
+        rows = self.Q[free]
+        G = self.G[free]
+        for members in groups:  # a level that a balance absorbs would only cost digits
+            G -= members * (G @ members / members.sum())
+        face = _Face(rows.take(free, axis=1), G, groups)
+        v = face.maximise(self.v[free], self.low[free], self.high[free], clock)
+
+        change = v - self.v[free]
+        response = change @ rows
+        gain = float(change @ (G - response[free] / 2))
+        if not gain > 0:
+            return 0.0
+        self.v[free] = v
+        self.G[:] -= response
+        return gain / float(np.abs(self.v[:-1]).sum() + TINY)
+
+    def _balances(self, free: Index) -> list[Array]:
+        """For each balance that binds some of the free variables: 1 on those, and 0 elsewhere."""
+        if self.high[-1] > 0:  # the spare is free
+            return []
+        groups = [(free >= start) & (free < stop) for start, stop in pairwise(self.starts)]
+        return [members.astype(np.float64) for members in groups if members.any()]
+
+
+class _Face:
+    """Newton's method on a face of the box, pinning each variable that meets a bound.
+
+    With Q = LLᵀ the step is L⁻ᵀy, and each balance or pin is one more direction that y must avoid.
+    """
+
+    def __init__(self, Q: Array, G: Array, groups: list[Array]) -> None:
+        scales = Q.diagonal() + LEAST_DIAGONAL * Q.diagonal().max() + LEAST_CURVATURE**2
+        self.factor = cholesky.ridged_factor(Q, scales, FIRST_RIDGE * len(Q) ** 0.5)
+        self.y = blas.dtrsv(self.factor, G, lower=True)
+        self.groups = groups
+        self.avoided = np.empty(Q.shape)
+        self.count = 0  # of the avoided directions
+        self.moving = np.ones(len(Q))
+        for members in groups:
+            self._avoid(members)
+
+    def maximise(self, v: Array, low: Array, high: Array, clock: Clock) -> Array:
+        while self.count < len(v) and not clock.expired:
+            step = self._step()
+            space = np.where(step > 0, high, low) - v
+            fractions = np.divide(space, step, out=np.full(len(v), np.inf), where=step != 0)
+            blocker = int(np.argmin(fractions))
+            fraction = min(float(fractions[blocker]), 1.0)
+            v = np.clip(v + fraction * step, low, high)
+            if fraction == 1:
+                break
+            v[blocker] = high[blocker] if step[blocker] > 0 else low[blocker]
+            self.y *= 1 - fraction
+            self.moving[blocker] = 0.0
+            self._avoid(np.eye(1, len(v), blocker)[0])
+        return v
+
+    def _step(self) -> Array:
+        step = blas.dtrsv(self.factor, self.y, lower=True, trans=1) * self.moving
+        for members in self.groups:  # mend what rounding did to the balance
+            moving = members * self.moving
+            step -= moving * (step @ moving / (moving.sum() or 1.0))
+        return step
+
+    def _avoid(self, normal: Array) -> None:
+        direction = blas.dtrsv(self.factor, normal, lower=True)
+        earlier = self.avoided[: self.count]
+        for _ in range(2):  # Gram–Schmidt is accurate the second time
+            direction -= (earlier @ direction) @ earlier
+        direction /= length(direction) + TINY
+        self.y -= (direction @ self.y) * direction
+        self.avoided[self.count] = direction
+        self.count += 1
+
+
+@register_jitable
+def _tag(value: float, index: int) -> float:
+    """The value with an index in its last bits, so that a vectorised maximum also says where."""
+    return np.int64(np.float64(value).view(np.int64) & -MAX_SIZE | index).view(np.float64)
+
+
+@register_jitable
+def _untag(value: float) -> Any:
+    return np.float64(value).view(np.int64) & (MAX_SIZE - 1)
+
+
+@jit_finite
+def _steps(
+    Q: Array,
+    G: Array,
+    v: Array,
+    low: Array,
+    high: Array,
+    starts: Index,
+    tol: float,
+    count: int,
+    work: Array,
+    pair: Index,
+) -> float:
+    # Adding these to G hides the variables that cannot rise, or fall, without a branch.
+    no_rise, no_fall, diagonal = work[0], work[1], work[2]
+    for k in range(len(v)):
+        no_rise[k] = 0.0 if v[k] < high[k] else -HUGE
+        no_fall[k] = 0.0 if v[k] > low[k] else HUGE
+        diagonal[k] = Q[k, k] * DIAGONAL_SLACK + LEAST_CURVATURE
+    levels = np.empty(len(starts) - 1)  # taken from G before it is tagged, to keep its digits
+    for group in range(len(levels)):
+        levels[group] = G[starts[group]]
+
+    i = j = 0
+    step = 0.0
+    for taken in range(-1, count + 1):  # the first round only finds the levels
+        # Apply the last step to G, and find the steepest riser of the group that violates most.
+        row_i, row_j = Q[i], Q[j]
+        violation = -HUGE
+        first, last = np.uint64(0), np.uint64(0)
+        for group in range(len(levels)):
+            start, stop = np.uint64(starts[group]), np.uint64(starts[group + 1])
+            level = levels[group]
+            top, bottom = -HUGE, HUGE
+            for k in range(start, stop):
+                G[k] = g = G[k] - step * (row_i[k] - row_j[k])
+                top = larger(top, _tag(g - level + no_rise[k], np.int64(k)))
+                bottom = smaller(bottom, g + no_fall[k])
+            if bottom < HUGE / 2:
+                levels[group] = bottom
+            riser = _untag(top) if top > -HUGE / 2 else starts[group]
+            own = G[riser] + no_rise[riser] - bottom
+            if group == 0 or own > violation:
+                violation, i, first, last = own, riser, start, stop
+        if taken < 0:
+            continue
+        if violation <= tol or taken == count:
+            return violation
+
+        # The partner is the one that gains most, by the exact quadratic (Fan, Chen and Lin, 2005).
+        row_i, top = Q[i], G[i]
+        least_curvature = EPS / 2 * diagonal[i]
+        best = 0.0
+        for k in range(first, last):
+            slope = larger(top - (G[k] + no_fall[k]), 0.0)
+            curvature = larger(diagonal[i] + diagonal[k] - 2 * row_i[k], least_curvature)
+            best = larger(best, _tag(slope * slope / curvature + TINY, np.int64(k)))
+        j = _untag(best)
+        if top <= G[j] + no_fall[j]:
+            return 0.0
+
+        curvature = max(diagonal[i] + diagonal[j] - 2 * row_i[j], least_curvature)
+        room_i, room_j = high[i] - v[i], v[j] - low[j]
+        step = min((top - G[j]) / curvature, room_i, room_j)
+        v[i] = high[i] if step == room_i else min(v[i] + step, high[i])
+        v[j] = low[j] if step == room_j else max(v[j] - step, low[j])
+        for moved in (i, j):
+            no_rise[moved] = 0.0 if v[moved] < high[moved] else -HUGE
+            no_fall[moved] = 0.0 if v[moved] > low[moved] else HUGE
+        pair[0], pair[1] = i, j
+    return 0.0

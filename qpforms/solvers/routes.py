@@ -1,0 +1,136 @@
+"""Which of qpforms' solvers a form goes to. `choose` is the one place that decides."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from qpforms.certificate.proof import Overlap, Proof
+from qpforms.certificate.restriction import Restriction
+from qpforms.form.form import Form, Point
+from qpforms.numerics import precise
+from qpforms.numerics.arrays import EPS
+from qpforms.numerics.clock import Clock
+from qpforms.solvers import active_set
+from qpforms.solvers.dual import by_descent, by_smo
+from qpforms.solvers.dual.steps import Steps
+from qpforms.solvers.primal import smoothing, working_set
+
+# If no multipliers can make the scores differ by this much, floats cannot resolve the margin, and
+# the program is solved at the C that makes them differ by RESOLVED_SCORE.
+UNRESOLVED_SCORE, RESOLVED_SCORE = 1e-8, 1e-2
+# Up to this many working sets' worth of rows, locating the margin first would save nothing.
+FEW_WORKING_SETS = 3
+# If this many capped rows hold all of a ν program's mass, few rows have a multiplier.
+FEW_CAPS = 2
+
+
+class Route(StrEnum):
+    SMO = "SMO"
+    ALL_CAPPED = "all capped"
+    RESCALED = "rescaled"
+    DESCENT = "coordinate descent"
+    ALL_ROWS = "interior point"
+    VIOLATORS = "worst violators"
+    SMOOTHING = "smoothing"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a caller asks of a solver, beside the form."""
+
+    warm: Point | None = None
+    wants_smo: bool = False
+    enough_gap: float = 0.0  # at which SMO may stop; 0 asks for the exact active set
+    record: bool = False  # SMO's steps
+
+
+class Found(NamedTuple):
+    witness: Proof | Overlap
+    routes: tuple[Route, ...]  # all that ran, in order
+    steps: Steps | None = None
+
+
+def choose(form: Form, *, wants_smo: bool = False, may_descend: bool = True) -> Route:
+    if wants_smo or not form.rows.explicit:
+        return Route.SMO
+    if _is_all_capped(form):
+        return Route.ALL_CAPPED
+    if _is_unresolved(form):
+        return Route.RESCALED
+    # The dual solvers know nothing of rows that a restriction holds.
+    if may_descend and form.held is None and by_descent.is_wide(form):
+        return Route.DESCENT
+    if form.n <= FEW_WORKING_SETS * working_set.width(form):
+        return Route.ALL_ROWS
+    if not form.has_slack or (form.fixes_mass and _mass(form) <= FEW_CAPS * form.caps.max()):
+        return Route.VIOLATORS
+    return Route.SMOOTHING
+
+
+def solve(form: Form, clock: Clock, request: Request | None = None) -> Found:
+    request = request or Request()
+    route = choose(form, wants_smo=request.wants_smo)
+    if route == Route.SMO:
+        witness, steps = by_smo.solve(form, clock, request.enough_gap, request.warm, request.record)
+        return Found(witness, (route,), steps)
+    if route == Route.ALL_CAPPED:
+        return Found(_solve_all_capped(form, clock), (route,))
+    if route == Route.RESCALED:
+        return _solve_rescaled(form, clock)
+    if route != Route.DESCENT:
+        return Found(_PRIMAL[route](form, clock, request.warm), (route,))
+    if (witness := by_descent.solve(form, clock, request.warm)) is not None:
+        return Found(witness, (route,))
+    second = choose(form, may_descend=False)
+    return Found(_PRIMAL[second](form, clock, request.warm), (route, second))
+
+
+_PRIMAL = {
+    Route.ALL_ROWS: working_set.on_all_rows,
+    Route.VIOLATORS: working_set.on_worst_violators,
+    Route.SMOOTHING: working_set.near_the_margin,
+}
+
+
+def _mass(form: Form) -> float:
+    return float(np.abs(form.needed).sum())
+
+
+def _is_all_capped(form: Form) -> bool:
+    """As at ν = 1, which leaves the multipliers no interior."""
+    return form.fixes_mass and form.has_slack and _mass(form) >= form.caps.sum() * (1 - 4 * EPS)
+
+
+def _solve_all_capped(form: Form, clock: Clock) -> Proof:
+    point = Point.of(form.point(form.kappa * form.moment(form.caps)[: form.d]), form.caps)
+    r = form.shortfalls(point.x[0])
+    rows = np.arange(form.n)
+    groups = map(form.members, range(form.groups))
+    least_short = np.sort([rows[members][np.argmin(r[members])] for members in groups])
+    return active_set.finish(Restriction.of(form, least_short, point.gamma), point, clock)
+
+
+def _largest_score(form: Form) -> float:
+    """A bound on how much any feasible multipliers make the scores differ."""
+    return form.kappa * float(form.caps.sum()) * float(form.spread @ form.spread)
+
+
+def _is_unresolved(form: Form) -> bool:
+    if not (form.has_unit_margin and form.has_slack and form.has_offset):
+        return False
+    return 0 < _largest_score(form) < UNRESOLVED_SCORE
+
+
+def _solve_rescaled(form: Form, clock: Clock) -> Found:
+    """While no score reaches 1, γ does not depend on C, and w is proportional to it."""
+    factor = RESOLVED_SCORE / _largest_score(form)
+    larger, routes, _ = solve(replace(form, cost=(form.kappa * factor, 0.0)), clock)
+    assert isinstance(larger, Proof)
+    origin = working_set.origin(form)
+    x = origin + (larger.x[0] - origin) / factor
+    near = smoothing.nearest(larger.r, working_set.dense_width(form.d))
+    part = Restriction.of(form, near, larger.gamma)
+    proof = active_set.finish(part, Point(precise.widen(x), larger.gamma), clock)
+    return Found(proof, (Route.RESCALED, *routes))
