@@ -64,7 +64,7 @@ def fit(X, y):
         model = SoftMarginSVM().fit(X, y)
     finally:
         outcome.run = run
-    return model, outcomes[0].rows.dataset.source.passes, len(outcomes[0].multipliers.ids)
+    return model, outcomes[0].rows.survey.source.passes, len(outcomes[0].multipliers.ids)
 
 
 def cpu_seconds():

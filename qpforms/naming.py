@@ -6,7 +6,7 @@ Class = TypeVar("Class", bound=type)
 
 
 def public(cls: Class) -> Class:
-    """Name a class as users import it, so that stored files do not depend on where it is written."""
+    """Name a class as users import it, so that stored files do not depend on its module."""
     is_estimator = cls.__module__.startswith("qpforms.estimators")
     cls.__module__ = "qpforms.estimators" if is_estimator else "qpforms"
     return cls

@@ -20,15 +20,17 @@ OLD_MODULES = (
     *("blocks.block", "blocks.dataset", "blocks.results", "blocks.solution"),
 )
 # These public classes have kept their fields.
-UNCHANGED = ("RBF", "Polynomial", "Precomputed", "Residuals", "Exact", "Steps", "Status")
-UNCHANGED += ("Check", "Report", "Verdict", "Event")
+UNCHANGED = (
+    *("RBF", "Polynomial", "Precomputed", "Residuals", "Exact", "Steps", "Status"),
+    *("Check", "Report", "Verdict", "Event"),
+)
 
 
 class _Fields:
     """Any private object: the fields that it had, or the arguments that it was made from."""
 
     def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
+        self.arguments: Any = arguments
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)
@@ -96,7 +98,8 @@ class _OldSolution(_Migrating):
     def _rows(self, xi: Any, halves: list[Any], beta: Any) -> State:
         import numpy as np
 
-        alpha, data = np.concatenate(halves), self.data
+        alpha = np.concatenate(halves)
+        data = self.data
         is_positive = None if data is None or data.signs is None else data.signs > 0
         if self.program.paired:
             is_positive = np.arange(len(alpha)) < len(halves[0])
@@ -200,7 +203,7 @@ def _old_name(name: str) -> Any:
 class _StandIns:
     """Finds and loads the stand-in modules. It is asked last, so it hides no real one."""
 
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+    def find_spec(self, name: str, *_search: object) -> ModuleSpec | None:
         package, _, rest = name.partition(".")
         is_old = any(f"{rest}.".startswith(f"{old}.") for old in OLD_MODULES)
         loader: Any = self

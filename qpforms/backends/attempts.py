@@ -32,7 +32,10 @@ class Answer:
 
 def answers(qp: CanonicalQP, settings: Settings, clock: Clock) -> Iterator[Answer]:
     """The solver's answers: to the QP as given, then in the units of its previous answer."""
-    scaled, units, z_units, limits = qp, 1.0, 1.0, 0
+    scaled = qp
+    units = 1.0
+    z_units = 1.0
+    limits = 0
     for attempt in range(ATTEMPTS):
         x, z, limited = calls.solve(scaled, settings, clock, attempt)
         limits += limited
@@ -67,9 +70,11 @@ def complete(qp: CanonicalQP, x: Array, z: Array, clock: Clock) -> Answer | None
     x, z = np.nan_to_num(x), np.nan_to_num(z)
     if hidden.any():
         # cvxpy's variables bound expressions from above, so the least values suit every constraint.
-        defining, A = unknown & (abs(qp.A) @ hidden > 0), qp.A[:, hidden]
+        defining = unknown & (abs(qp.A) @ hidden > 0)
+        A = qp.A[:, hidden]
         cost = (qp.P @ x + qp.c + (qp.signed & ~unknown) @ qp.A)[hidden]
-        rhs, equalities = qp.b - qp.A @ x, int(defining[: qp.equalities].sum())
+        rhs = qp.b - qp.A @ x
+        equalities = int(defining[: qp.equalities].sum())
         rhs[np.abs(rhs) <= ROUNDING * (abs(qp.A) @ np.abs(x))] = 0.0
         part = CanonicalQP(qp.P[hidden][:, hidden], cost, A[defining], rhs[defining], equalities)
         if (found := best(answers(part, CLARABEL, clock), CLARABEL.tol)) is None:
@@ -89,9 +94,11 @@ def complete(qp: CanonicalQP, x: Array, z: Array, clock: Clock) -> Answer | None
 
 def _multiplier_program(qp: CanonicalQP, x: Array, z: Array, unknown: Mask) -> CanonicalQP:
     """The LP for the unknown z, and for bounds on the gradient, with the least residuals."""
-    scales, signed = qp.scales(x), qp.signed[unknown]
+    scales = qp.scales(x)
+    signed = qp.signed[unknown]
     change = sp.diags_array(1 / scales.gradient) @ qp.A[unknown].T
-    gradient, bound = qp.gradient(x, z) / scales.gradient, -sp.eye_array(len(x))
+    gradient = qp.gradient(x, z) / scales.gradient
+    bound = -sp.eye_array(len(x))
     sign = -sp.eye_array(len(signed), format="csr")[signed]
     A = sp.block_array([[change, bound], [-change, bound], [sign, None]], format="csr")
     b = np.concatenate([-gradient, gradient, np.zeros(signed.sum())])

@@ -85,7 +85,8 @@ def require_installed(solver: str) -> None:
 
 
 def solve(qp: CanonicalQP, settings: Settings, clock: Clock, attempt: int) -> RawAnswer:
-    name, options = settings.solver, _options(settings, clock, attempt)
+    name = settings.solver
+    options = _options(settings, clock, attempt)
     try:
         run = (
             _clarabel(qp, options, clock)
@@ -101,7 +102,8 @@ def solve(qp: CanonicalQP, settings: Settings, clock: Clock, attempt: int) -> Ra
 def _clarabel(qp: CanonicalQP, options: dict[str, Any], clock: Clock) -> RawAnswer | None:
     """Called directly, since only its callback lets it show progress and hear Ctrl-C."""
     api: Any = clarabel
-    chosen, interrupts = api.DefaultSettings(), []
+    chosen = api.DefaultSettings()
+    interrupts = []
     for key, value in options.items():
         setattr(chosen, key, value)
     cones = [api.ZeroConeT(qp.equalities), api.NonnegativeConeT(len(qp.b) - qp.equalities)]
@@ -131,7 +133,8 @@ def _clarabel(qp: CanonicalQP, options: dict[str, Any], clock: Clock) -> RawAnsw
 
 
 def _other(qp: CanonicalQP, name: str, options: dict[str, Any], clock: Clock) -> RawAnswer | None:
-    x, k = cp.Variable(len(qp.c)), qp.equalities
+    x = cp.Variable(len(qp.c))
+    k = qp.equalities
     objective = qp.c @ x + (cp.quad_form(x, qp.P, assume_PSD=True) / 2 if qp.P.nnz else 0)
     constraints: list[Any] = [qp.A[:k] @ x == qp.b[:k]] if k else []
     if qp.signed.any():

@@ -62,8 +62,10 @@ class CanonicalQP:
         return self.P @ x + self.c + z @ self.A
 
     def residuals(self, x: Array, z: Array) -> Residuals:
-        scales, A = self.scales(x), abs(self.A)
-        slack, gradient = self.b - self.A @ x, self.gradient(x, z)
+        scales = self.scales(x)
+        A = abs(self.A)
+        slack = self.b - self.A @ x
+        gradient = self.gradient(x, z)
         row_terms = A @ np.abs(x) + np.abs(self.b)
         column_terms = abs(self.P) @ np.abs(x) + np.abs(self.c) + np.abs(z) @ A
         violation = np.where(self.signed, -slack, np.abs(slack))
@@ -79,7 +81,8 @@ class CanonicalQP:
 
     def scales(self, x: Array) -> Scales:
         """Sizes taken from the constants and from the objective at x."""
-        energy, curvature = float(x @ (self.P @ x)) / 2, self.P.diagonal()
+        energy = float(x @ (self.P @ x)) / 2
+        curvature = self.P.diagonal()
         objective = max(abs(energy + float(self.c @ x)), energy, self._least_objective)
         A, b, c = self._sizes
         pull = np.fmin(c, _known(np.sqrt(objective * curvature)))
@@ -106,8 +109,10 @@ class CanonicalQP:
     @cached_property
     def _least_objective(self) -> float:
         """The objective's size where the optimum is 0: far below the cheapest variable's cost."""
-        (A, b, c), curvature = self._sizes, _known(self.P.diagonal())
-        unknown_variables, unknown_rows = np.full(len(c), np.nan), np.full(len(self.b), np.nan)
+        (A, b, c) = self._sizes
+        curvature = _known(self.P.diagonal())
+        unknown_variables = np.full(len(c), np.nan)
+        unknown_rows = np.full(len(self.b), np.nan)
         _, variables = _spread(A, b, unknown_variables, np.fmax)
         _, multipliers = _spread(A.T, c, unknown_rows)
         pull = _known(np.abs(self.c) + np.nan_to_num(multipliers) @ abs(self.A))
@@ -121,7 +126,8 @@ class CanonicalQP:
         columns = sp.diags_array(units)
         rows = abs(self.A) @ units + np.abs(self.b)
         rows[rows == 0] = 1.0
-        P, A = columns @ self.P @ columns / objective, sp.diags_array(1 / rows) @ self.A @ columns
+        P = columns @ self.P @ columns / objective
+        A = sp.diags_array(1 / rows) @ self.A @ columns
         scaled = CanonicalQP(P, self.c * units / objective, A, self.b / rows, self.equalities)
         return scaled, objective / rows
 

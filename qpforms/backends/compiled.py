@@ -23,8 +23,11 @@ class Compiled:
         except ValueError as error:
             raise InputError(f"problem cannot be compiled: {error}") from error
         data, self._chain, self._inverse = compiled
-        self._layout, dims = data["param_prob"], data["dims"]
-        c, A, b = data["c"], sp.csr_array(data["A"]), data["b"]
+        self._layout = data["param_prob"]
+        dims = data["dims"]
+        c = data["c"]
+        A = sp.csr_array(data["A"])
+        b = data["b"]
         P = sp.csr_array(data.get("P", (len(c), len(c))))
         if dims.zero + dims.nonneg < len(b):
             raise InputError("problem is not a convex QP: cvxpy needs a cone to state it.")
@@ -47,7 +50,8 @@ class Compiled:
     def held_primal(self) -> Array | None:
         """The Problem's x, if it has one, with NaN for the variables that cvxpy added."""
         x = np.full(len(self.qp.c), np.nan)
-        columns, renamed = self._layout.var_id_to_col, self._chain.compose_var_id_map()
+        columns = self._layout.var_id_to_col
+        renamed = self._chain.compose_var_id_map()
         for variable in self.problem.variables():
             if variable.value is None or not np.isfinite(value := copied(variable.value)).all():
                 return None

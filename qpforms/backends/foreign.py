@@ -62,7 +62,9 @@ def solve(problem: cp.Problem, settings: Settings) -> Solution:
 
 
 def inspect(problem: cp.Problem, settings: Settings) -> Solution:
-    compiled, clock, answer = Compiled(problem), Clock(), None
+    compiled = Compiled(problem)
+    clock = Clock()
+    answer = None
     if (x := compiled.held_primal()) is not None:
         answer = attempts.complete(compiled.qp, x, compiled.held_dual(), clock)
     answer = answer and replace(answer, limited=problem.status == cp.USER_LIMIT)
@@ -71,17 +73,23 @@ def inspect(problem: cp.Problem, settings: Settings) -> Solution:
 
 def _judge(compiled: Compiled, answer: Answer | None, settings: Settings, clock: Clock) -> Solution:
     """The Solution at the values that the Problem holds, which `answer` has in canonical form."""
-    problem, kkt = compiled.problem, answer.kkt if answer else UNKNOWN
+    problem = compiled.problem
+    kkt = answer.kkt if answer else UNKNOWN
     worst_value = np.inf if isinstance(problem.objective, cp.Minimize) else -np.inf
-    status, objective, primal, dual = Status.INACCURATE, np.nan, {}, {}
+    status = Status.INACCURATE
+    objective = np.nan
+    primal = {}
+    dual = {}
     if kkt.worst <= settings.tol:
         status = Status.OPTIMAL
     elif clock.expired:
         status = Status.LIMIT
     elif kkt.primal > 0 and rays.proves_infeasible(compiled.qp, clock):
-        status, objective = Status.INFEASIBLE, worst_value
+        status = Status.INFEASIBLE
+        objective = worst_value
     elif max(kkt.stationarity, kkt.dual) > 0 and rays.proves_unbounded(compiled.qp, clock):
-        status, objective = Status.UNBOUNDED, -worst_value
+        status = Status.UNBOUNDED
+        objective = -worst_value
     elif clock.expired or (answer and answer.limited):
         status = Status.LIMIT
 

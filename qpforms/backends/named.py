@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -31,7 +32,9 @@ def run(task: Task, settings: Settings) -> Outcome:
     plain = _on_coordinates(task)
     with settings.clock() as clock:
         own = engine.run(task, Settings(time_limit=settings.time_limit, progress=False))
-        best, best_gap, is_limited = None, np.inf, False
+        best = None
+        best_gap = np.inf
+        is_limited = False
         for found, was_stopped in _candidates(plain, settings, clock):
             if isinstance(own.witness, Overlap):  # the solver still runs once, to vet its options
                 break
@@ -39,7 +42,9 @@ def run(task: Task, settings: Settings) -> Outcome:
             gap = replace(own, candidate=candidate).solution(settings.tol).gap
             assert gap is not None
             if gap < best_gap or best is None:
-                best, best_gap, is_limited = candidate, gap, was_stopped
+                best = candidate
+                best_gap = gap
+                is_limited = was_stopped
             if gap <= settings.tol or clock.expired:
                 break
     ran = Run(settings.solver, clock.iterations, clock.seconds, is_limited or clock.expired)
@@ -68,10 +73,13 @@ class Units:
 
     @classmethod
     def natural(cls, task: Task) -> "Units":
-        form, X = task.form, task.data.coordinates
-        centre, size = np.zeros(form.d), form.rows.extent.magnitude.max()
+        form = task.form
+        X = task.data.coordinates
+        centre = np.zeros(form.d)
+        size = form.rows.extent.magnitude.max()
         if form.is_shift_invariant and isinstance(X, np.ndarray):
-            centre, size = centre_of(X), form.rows.extent.span.max()
+            centre = centre_of(X)
+            size = form.rows.extent.span.max()
         length = float(2.0 ** np.round(np.log2(size))) if size else 1.0
         if task.program.parameter == "C" and not SMALLEST**2 < task.value * length**2 < LARGEST**2:
             length = 1.0  # no factory would take the scaled C
@@ -84,8 +92,9 @@ class Units:
     def statement(self, task: Task) -> Statement:
         data = task.data
         X = data.coordinates - self.centre if self.centre.any() else data.coordinates
+        scaled: Any = X / self.length
         value = task.value if task.form.is_homogeneous else task.value * self.length**2
-        return Statement(task.program, _plain(X / self.length, data.weights, data.signs), value)
+        return Statement(task.program, _plain(scaled, data.weights, data.signs), value)
 
     def restore(self, task: Task, found: Candidate) -> Candidate:
         """A candidate in these units, in the caller's."""

@@ -22,7 +22,8 @@ class _Pivots(Clock):
 
     def __init__(self, clock: Clock, columns: int) -> None:
         super().__init__(clock.remaining)
-        self._columns, self._work = columns, 0
+        self._columns = columns
+        self._work = 0
 
     def tick(self, stage: str) -> bool:
         affordable = self._work <= MAX_PIVOT_WORK
@@ -32,7 +33,8 @@ class _Pivots(Clock):
 
 def proves_infeasible(qp: CanonicalQP, clock: Clock) -> bool:
     """Whether some z, non-negative on the inequalities, has Aᵀz = 0 and bᵀz = −1."""
-    k, rhs = qp.equalities, np.append(np.zeros(len(qp.c)), -1.0)
+    k = qp.equalities
+    rhs = np.append(np.zeros(len(qp.c)), -1.0)
     M = sp.vstack([sp.hstack([qp.A.T, -qp.A[:k].T]), _raised(np.append(qp.b, -qp.b[:k]))])
     return _solvable(M, rhs, clock)
 
@@ -74,8 +76,10 @@ def _solvable(M: Any, rhs: Array, clock: Clock) -> bool:
 def _vertex(M: Any, rhs: Array, clock: Clock) -> Array | None:
     """A guess at λ, from the simplex method on the equilibrated system."""
     rows = 1 / _or_one(abs(M).max(axis=1).toarray())
-    M, rhs = sp.diags_array(rows) @ M, rows * rhs
-    columns, size = 1 / _or_one(abs(M).max(axis=0).toarray()), np.abs(rhs).max()
+    M = sp.diags_array(rows) @ M
+    rhs = rows * rhs
+    columns = 1 / _or_one(abs(M).max(axis=0).toarray())
+    size = np.abs(rhs).max()
     found = scipy.optimize.linprog(
         np.ones(len(columns)),
         A_eq=M @ sp.diags_array(columns),

@@ -98,9 +98,11 @@ def zones(rows: Passes, clock: Clock) -> Iterator[Zone]:
 
 def _newton(rows: Passes, probe: _Probe, fallback: Zone, clock: Clock) -> Iterator[Zone]:
     """Narrow the zone, and propose it whenever the next step would leave most of it in place."""
-    form, budget = rows.sample.form, rows.budget
+    form = rows.sample.form
+    budget = rows.budget
     system = NewtonSystem.of(form)
-    count_before, is_tied = np.inf, False
+    count_before = np.inf
+    is_tied = False
     for step in range(1, MAX_STEPS):
         if not clock.tick("locating the margin"):
             break
@@ -174,9 +176,11 @@ def _step(rows: Passes, probe: _Probe, dx: Array) -> _Probe:
 
 def _search(rows: Passes, probe: _Probe, dx: Array) -> _Probe:
     """Go along dx until the slope has mostly gone. A pass tries many lengths at once."""
-    form, initial = rows.sample.form, float(probe.slope @ dx)
+    form = rows.sample.form
+    initial = float(probe.slope @ dx)
     constant = lagrangian_gradient(form, probe.x[0], form.constant[0]) @ dx
-    lengths, length = np.append(0.0, STEP_LENGTHS), 0.0
+    lengths = np.append(0.0, STEP_LENGTHS)
+    length = 0.0
     for _ in range(MAX_SEARCHES):
         (hinge,) = rows.reduce(partial(_slopes, probe.x, dx, probe.h, lengths), sum)
         slopes = constant + lengths * (dx[:-1] @ dx[:-1]) / form.kappa - hinge
@@ -210,15 +214,18 @@ def _measure(x: Array, h: float, block: Block) -> tuple:
     r, _ = form.accurate_shortfalls(x)
     size = np.abs(r)
     zone = where(size < h)
-    A, roots = _weighted(form, zone), np.sqrt(form.caps[zone])
+    A = _weighted(form, zone)
+    roots = np.sqrt(form.caps[zone])
     bins = size.view(np.int64)
     bins >>= _BIN_SHIFT
     histogram = np.bincount(bins, minlength=_BINS)
-    moment, near = form.moment(smoothed(form, r, h)), roots * r[zone]
+    moment = form.moment(smoothed(form, r, h))
+    near = roots * r[zone]
     return moment, A.T @ A, near @ A, near @ near, roots @ roots, len(zone), histogram
 
 
 def _slopes(x: Array, dx: Array, h: float, lengths: Array, block: Block) -> tuple[Array]:
     form = block.form
-    (r, _), dr = form.accurate_shortfalls(x), form.margins(dx)
+    (r, _) = form.accurate_shortfalls(x)
+    dr = form.margins(dx)
     return (np.array([hinge_slope(r, dr, form.caps, h, t) for t in lengths]),)

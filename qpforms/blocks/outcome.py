@@ -31,7 +31,8 @@ def run(survey: Survey, program: Program, value: float, settings: Settings) -> "
     rows = Passes(survey, BlockProgram.of(survey, program, value))
     with settings.clock() as clock:
         found = solver.solve(rows, clock)
-    witness, candidate = found.witness, None
+    witness = found.witness
+    candidate = None
     if isinstance(witness, Proof) and found.is_final:
         candidate = Candidate.rounding(rows.sample, witness)
     elif isinstance(witness, Proof):
@@ -67,7 +68,8 @@ class BlockOutcome(Outcome):
     ) -> Evaluation:
         judging = self._judging(candidate, placing)
         proof, sums, sizes = self._totals(judging)
-        source, form = self.rows.survey.source, best.form
+        source = self.rows.survey.source
+        form = best.form
 
         shapes = {name: self._per_row() for name in ("scores", "alpha")}
         if form.has_slack:

@@ -95,7 +95,8 @@ class AllMultipliers:
 
     def of(self, block: Block) -> Array:
         """A block's γ, as a double-double."""
-        gamma, (index, own) = precise.widen(self.held(block.form)), self.working(block)
+        gamma = precise.widen(self.held(block.form))
+        (index, own) = self.working(block)
         gamma[:, index] = self.gamma[:, own]
         return gamma
 
@@ -115,7 +116,8 @@ class Batch:
     @classmethod
     def of(cls, block: Block, index: Index, held: Array, rank: Array, limit: int) -> "Batch":
         best = _lowest(rank, limit)
-        index, form = index[best], block.form
+        index = index[best]
+        form = block.form
         own = form.sign[index], form.a[index], form.caps[index], held[index]
         return cls(block.number * ID_STRIDE + index, form.rows.block(index)[0], *own, rank[best])
 

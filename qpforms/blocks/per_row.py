@@ -70,8 +70,10 @@ def own_rows(
     stated: BlockProgram, judging: Judging, classifier: Classifier, n: int, piece: Piece
 ) -> dict[str, list[NDArray]]:
     """The block's part of each per-row result. X has n rows in all."""
-    block, halves = stated.block(piece), judging.halves
-    task, size = block.task, _size(block)
+    block = stated.block(piece)
+    halves = judging.halves
+    task = block.task
+    size = _size(block)
     values: dict[str, NDArray]
     if block.form.n:
         own = _Judged(judging, block)

@@ -73,10 +73,12 @@ def _solve_zone(rows: Passes, zone: Zone, clock: Clock) -> Lifted:
         partial(Batch.join, limit=2 * budget),
         _nearest_edges,
     )
-    batch, growth = _united(near, edges), 1
+    batch = _united(near, edges)
+    growth = 1
     while True:
         form, size = _restricted(rows, held, batch, moment, mass)
-        is_solvable, route = _can_balance(form), ()
+        is_solvable = _can_balance(form)
+        route = ()
         if is_solvable:
             inner, route, _ = routes.solve(form, clock)
         else:
@@ -197,7 +199,8 @@ def _lift(
     block: Block,
 ) -> tuple[RowSums, int, Batch]:
     """The certificate's sums, and the held rows that violate x or an end of t's interval."""
-    form, gamma = block.form, multipliers.of(block)
+    form = block.form
+    gamma = multipliers.of(block)
     shortfalls = Shortfalls.at(form, x)
     violation = np.zeros(form.n)
     for shift in (0.0, *(end for end in shifts if doubt < abs(end) < np.inf)):

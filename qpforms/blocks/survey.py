@@ -65,7 +65,8 @@ class Reader:
         return self.data(X, piece.y, inputs.read_numbers(weights, "weights", copy=False).ravel())
 
     def data(self, X: Array, y: Any, weights: Array) -> Data:
-        signs, extent = None, self.extent
+        signs = None
+        extent = self.extent
         if self.classes is not None:
             positive = np.asarray(y).ravel() == self.classes[1]
             signs = positive * 2.0
@@ -132,7 +133,9 @@ def _survey(
     points, names = inputs.read_rows(dense(piece.X), copy=False, first=row_names)
     _refuse_rounded(points, names)
     n, X = points.n, points.X
-    weights, labels, distinct = np.ones(n), np.zeros(n, dtype=np.int8), []
+    weights = np.ones(n)
+    labels = np.zeros(n, dtype=np.int8)
+    distinct = []
     if piece.weights is not None:
         weights = inputs.read_some_weights(piece.weights, n, weights_name, row_names)
     if labelled:

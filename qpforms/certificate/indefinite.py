@@ -55,7 +55,9 @@ class _Freedom:
 
     @classmethod
     def of(cls, proof: Proof, rows: KernelRows, defect: Array) -> "_Freedom":
-        form, r, r_error = proof.form, proof.r, proof.shortfalls.error
+        form = proof.form
+        r = proof.r
+        r_error = proof.shortfalls.error
         caps = form.kappa * form.caps
         mass = _largest_mass(proof, defect)
         is_capped = (r > r_error) & (caps <= mass) & form.has_slack
@@ -64,14 +66,16 @@ class _Freedom:
         coordinates = np.resize(rows.index, form.n)
         price = np.full(rows.d, np.inf)
         np.minimum.at(price, coordinates, prices)
-        reach = np.bincount(coordinates, np.minimum(caps, mass), rows.d)
+        reach = np.bincount(coordinates, np.minimum(caps, mass), rows.d).astype(np.float64)
         start = np.abs(proof.w - form.rows.combine(form.sign * np.where(is_capped, caps, 0.0)))
         return cls(start, reach, price)
 
     def charge(self, defect: Array) -> float:
         """The most that λ·Δ² exceeds the price. That is twice the need, to cover rounding."""
         used = self.reach > 0
-        start, reach, defect = self.start[used], self.reach[used], defect[used]
+        start = self.start[used]
+        reach = self.reach[used]
+        defect = defect[used]
         if not np.isfinite(reach).all():
             return np.inf
         # The excess is convex in e, so it is greatest at an end.

@@ -36,7 +36,8 @@ class Restriction:
         gamma = self.held.copy()
         gamma[:, self.index] = proof.gamma
         # The held rows' moment was rounded to 32 digits before the others' was added to it.
-        moment, d = self.form.constant[0], self.form.d
+        moment = self.form.constant[0]
+        d = self.form.d
         rounded = length(moment[:d]) / (self.whole.rows.extent.radius or 1.0)
         rounded += float(np.abs(moment[d:]).sum())
         dual = Dual(gamma, proof.dual.moment, proof.dual.rounded + rounded)

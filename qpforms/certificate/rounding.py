@@ -62,7 +62,8 @@ def rounded_point(proof: Proof) -> Array:
         step = (point - proof.x[0]) - proof.x[1]  # so small that it needs few digits
         return proof.r[near] - part.margins(step)
 
-    rounded, push = x[0], 0.0
+    rounded = x[0]
+    push = 0.0
     for _ in range(MAX_PUSHES):
         rounded = pushed(form, x, push)
         now = shortfalls(rounded)

@@ -109,7 +109,9 @@ class ExactSide(Side):
 
     def _at_offset(self, b: Any) -> "ExactSide":
         """The solution of (4), moved to another optimal b."""
-        optimum, outcome, exact = self._optimum, self.solved.outcome, self.solved.exact
+        optimum = self._optimum
+        outcome = self.solved.outcome
+        exact = self.solved.exact
         if outcome.candidate is None or exact is None:
             return self
         x = outcome.candidate.x.copy()

@@ -96,8 +96,10 @@ class FloatSide(Side):
         return bool(self.solution.degenerate)
 
     def optimal_rho(self, wanted: float | None) -> Rho | None:
-        witness, candidate = self._witness, self.outcome.candidate
-        form, t = witness.form, witness.t.item()
+        witness = self._witness
+        candidate = self.outcome.candidate
+        form = witness.form
+        t = witness.t.item()
         high, low = (-(t + shift.item()) for shift in witness.shifts)
         own = -candidate.x[0, -1] if candidate else np.nan
         rho = float(np.clip(own if wanted is None else wanted, low, high))
@@ -155,8 +157,10 @@ class FloatSide(Side):
         divisor, rho_error = rho or (1.0, 0.0)
         task = other.outcome.task
         rows = task.form.rows
-        own_w, other_w = self._w / divisor, other._w
-        distance, size = rows.norm(own_w - other_w), rows.norm(other_w)
+        own_w = self._w / divisor
+        other_w = other._w
+        distance = rows.norm(own_w - other_w)
+        size = rows.norm(other_w)
         bound = self._w_error / divisor + other._w_error
         bound += rho_error / divisor * (size + other._w_error)
         bound += rows.norm_error(own_w - other_w) + 2 * EPS * rows.unsigned_norm(own_w)

@@ -16,7 +16,8 @@ from qpforms.checks.sides import Objection, Rho, Side, Sides
 from qpforms.checks.verdicts import Check, Report, Verdict
 from qpforms.data import inputs, sources
 from qpforms.data.data import Data, require_factorable
-from qpforms.data.types import Kernel, Number, TableLike
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import Number, TableLike
 from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
 from qpforms.results.solution import DEGENERATE, Status
@@ -214,7 +215,8 @@ def check_separable(
     Check
         It is not applicable if the rows' convex hull contains the origin.
     """
-    name, sides = "Separable case", _sides(X, weights, kernel, solver, exact)
+    name = "Separable case"
+    sides = _sides(X, weights, kernel, solver, exact)
     one_class = sides.solve("one_class_nu", sides.number(0))
     paired = sides.solve_paired_hard_margin()
     solutions = one_class.solution, paired.solution
@@ -227,7 +229,8 @@ def check_separable(
 
 
 def _proposition_1(sides: Sides, given_nu: Number, given_C: Number | None) -> Check:
-    name, nu = "Proposition 1", sides.number(given_nu)
+    name = "Proposition 1"
+    nu = sides.number(given_nu)
     first = sides.solve("one_class_nu", nu)
     if nu == 0:
         return Check(name, Verdict.NOT_APPLICABLE, UNDEFINED_C, (first.solution,))
@@ -244,7 +247,8 @@ def _proposition_1(sides: Sides, given_nu: Number, given_C: Number | None) -> Ch
 
 
 def _proposition_2(sides: Sides, given_C: Number) -> Check:
-    name, C = "Proposition 2", sides.number(given_C)
+    name = "Proposition 2"
+    C = sides.number(given_C)
     claim = "w of (4) and w of (7), which is (4) with b = 0,"
     paired, no_offset = sides.solve("paired", C), sides.solve("paired_no_offset", C)
     # By symmetry solvers return b ≈ 0, which tests nothing: go to the end of b's interval.

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from qpforms import engine
 from qpforms.data.data import Data
 from qpforms.data.extent import Extent
-from qpforms.data.kernels.functions import RBF
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.kernels.functions import RBF, Kernel
+from qpforms.data.types import TableLike
 from qpforms.engine import Settings
 from qpforms.form.programs import TABLE
 from qpforms.form.task import Task
@@ -45,7 +45,8 @@ def nu_threshold(
     if isinstance(kernel, RBF):  # positive kernel values keep the origin out of the hull
         return 0.0
     # ν₀ is the least mean slack in (2), whatever the columns' units.
-    features, s = data.coordinates, data.weights[data.kept]
+    features = data.coordinates
+    s = data.weights[data.kept]
     _, exponents = np.frexp(Extent.of(features).magnitude)
     scaled = features @ scipy.sparse.diags_array(np.ldexp(1.0, -exponents))
     task = Task(

@@ -26,12 +26,17 @@ WINE = "Wine (UCI), min-max scaled"
 
 
 def check(arguments: Namespace) -> tuple[str, bool]:
-    nu, C, solver = inputs.read_nu(arguments.nu), inputs.read_cost(arguments.C), arguments.solver
+    nu = inputs.read_nu(arguments.nu)
+    C = inputs.read_cost(arguments.C)
+    solver = arguments.solver
     if arguments.file is None:
-        source, dataset = WINE, _wine(arguments)
+        source = WINE
+        dataset = _wine(arguments)
         solvers = [solver, "clarabel"] if solver in OWN_SOLVERS else ["auto", solver]
     else:
-        source, dataset, solvers = str(arguments.file), _read(arguments, False), [solver]
+        source = str(arguments.file)
+        dataset = _read(arguments, False)
+        solvers = [solver]
     kernel = _kernel(arguments, _data(dataset))
     options = {"nu": nu, "C": C, "weights": dataset.weights, "kernel": kernel}
     found = {name: check_propositions(dataset.X, solver=name, **options) for name in solvers}

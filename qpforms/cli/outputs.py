@@ -59,7 +59,8 @@ def write(solution: Solution, dataset: Dataset, table: Path | None, plot: Path |
 
 
 def _table(solution: Solution, dataset: Dataset) -> bytes:
-    frame, labels = solution.to_frame(), dataset.labels
+    frame = solution.to_frame()
+    labels = dataset.labels
     frame = frame.drop(columns=["label", "prediction"], errors="ignore")
     if labels:
         for name, values in (("predicted", solution.predict(dataset.X)), ("label", labels.values)):
@@ -80,7 +81,8 @@ def _picture(solution: Solution, kind: str) -> bytes:
 
     from qpforms import plot
 
-    figure, picture = Figure(layout="constrained"), io.BytesIO()
+    figure = Figure(layout="constrained")
+    picture = io.BytesIO()
     plot.boundary(solution, ax=figure.subplots())
     figure.savefig(picture, format=kind, dpi=150)
     return picture.getvalue()

@@ -12,10 +12,11 @@ from qpforms.data import frames, inputs
 from qpforms.data.extent import Extent
 from qpforms.data.frames import Names
 from qpforms.data.kernels.embedding import embed
+from qpforms.data.kernels.functions import Kernel
 from qpforms.data.kernels.matrix import Budget
 from qpforms.data.rows import MatrixRows, Rows, without_empty_columns
 from qpforms.data.sources.base import require_fixed_order
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.types import TableLike
 from qpforms.data.unrounded import LONG
 from qpforms.errors import InputError
 from qpforms.numerics import threads
@@ -35,7 +36,7 @@ WAKES_BLAS_ENTRIES, SHARED_SIDE = 2000, 200
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """`points` are X. `rows` are what a program sees: those of positive weight, in feature space."""
+    """`points` are X. A program sees `rows`: those of positive weight, in feature space."""
 
     points: MatrixRows
     weights: Array
@@ -169,7 +170,8 @@ class UsedColumns(MatrixRows):
         if points.X.size:
             X, self.columns = without_empty_columns(points.X)
         else:
-            X, self.columns = points.X[:, :1], np.arange(1)
+            X = points.X[:, :1]
+            self.columns = np.arange(1)
         extent = points.extent
         low, high = extent.low[self.columns], extent.high[self.columns]
         super().__init__(X, replace(extent, low=low, high=high))

@@ -81,21 +81,28 @@ def _survey_part(X: Array, part: slice) -> tuple[Array, Array, float]:
 def _survey_sparse(X: Stored, n: int, low: Array, high: Array, counts: Index) -> float:
     largest = total = 0.0
     for i in range(n):
-        (entries, columns), square = row(X, i), 0.0
+        (entries, columns) = row(X, i)
+        square = 0.0
         for p in range(len(entries)):
             value, j = entries[p], columns[p]
             square += value * value
-            low[j], high[j] = smaller(low[j], value), larger(high[j], value)
+            low[j] = smaller(low[j], value)
+            high[j] = larger(high[j], value)
             counts[j] += 1
-        largest, total = larger(largest, square), total + square
+        largest = larger(largest, square)
+        total = total + square
     return largest if total < np.inf else total
 
 
 @jit_reordered
 def _survey_dense(X: Array, low: Array, high: Array) -> float:
-    last, largest, total = len(X) - 1, 0.0, 0.0
+    last = len(X) - 1
+    largest = 0.0
+    total = 0.0
     for i in range(0, len(X), 4):  # four rows at a time share the traffic to low and high
-        i1, i2, i3 = i + (i + 1 <= last), i + 2 * (i + 2 <= last), i + 3 * (i + 3 <= last)
+        i1 = i + (i + 1 <= last)
+        i2 = i + 2 * (i + 2 <= last)
+        i3 = i + 3 * (i + 3 <= last)
         s0 = s1 = s2 = s3 = 0.0
         for j in range(len(low)):
             x0, x1, x2, x3 = X[i, j], X[i1, j], X[i2, j], X[i3, j]
@@ -104,7 +111,8 @@ def _survey_dense(X: Array, low: Array, high: Array) -> float:
                 smaller(smaller(x0, x1), smaller(x2, x3)),
                 larger(larger(x0, x1), larger(x2, x3)),
             )
-            low[j], high[j] = smaller(low[j], least), larger(high[j], most)
+            low[j] = smaller(low[j], least)
+            high[j] = larger(high[j], most)
         total += s0 + s1 + s2 + s3
         largest = larger(largest, larger(larger(s0, s1), larger(s2, s3)))
     return largest if total < np.inf else total

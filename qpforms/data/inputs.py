@@ -45,8 +45,10 @@ def read_rows(X: Any, *, copy: bool, first: RowNames = None) -> tuple[MatrixRows
             "X is a Dask collection, but this call needs all rows in memory. Use the estimators in "
             "qpforms.estimators with kernel='linear', or a proposition check, or pass X.compute()."
         )
-    X, names = frames.with_own_index(X), None
+    X = frames.with_own_index(X)
+    names = None
     first = _row_names(X, first)
+    matrix: Any
     if scipy.sparse.issparse(X):
         cells = _canonical(X)
         matrix = scipy.sparse.csr_array(cells, dtype=float, copy=copy)
@@ -229,7 +231,8 @@ def _canonical(X: Any) -> Any:
 def _refuse_unbounded(X: Matrix, names: Names, first: RowNames) -> None:
     entries = scipy.sparse.coo_array(X)
     k = int(np.nan_to_num(np.abs(entries.data), nan=np.inf, posinf=np.inf).argmax())
-    value, at = entries.data[k], _at((entries.row[k], entries.col[k]), first, names)
+    value = entries.data[k]
+    at = _at((entries.row[k], entries.col[k]), first, names)
     limit = f"; rows may be at most {LARGEST:g} long" if np.isfinite(value) else ""
     raise InputError(f"X has {_spell(value)}{at}{limit}.")
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from qpforms.data.data import Data
-from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
-from qpforms.data.types import Kernel
+from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.errors import InputError
 from qpforms.numerics.arrays import squared_lengths
 

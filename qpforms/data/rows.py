@@ -130,7 +130,8 @@ class MatrixRows(Rows):
     low: Matrix | None = None  # see `SplitRows`
 
     def __init__(self, X: Matrix, extent: Extent | None = None) -> None:
-        self.X, self.is_sparse = X, not isinstance(X, np.ndarray)
+        self.X = X
+        self.is_sparse = not isinstance(X, np.ndarray)
         self.n, self.d = X.shape
         self.extent = extent or Extent.of(X)
 
@@ -213,9 +214,13 @@ class Twice(Rows):
     """The same rows twice over, without a copy."""
 
     def __init__(self, once: Rows) -> None:
-        self.once, self.is_sparse = once, once.is_sparse
-        self.n, self.d, self.extent = 2 * once.n, once.d, once.extent
-        self.explicit, self.entry_error = once.explicit, once.entry_error
+        self.once = once
+        self.is_sparse = once.is_sparse
+        self.n = 2 * once.n
+        self.d = once.d
+        self.extent = once.extent
+        self.explicit = once.explicit
+        self.entry_error = once.entry_error
 
     @property
     def table(self) -> Matrix:
@@ -267,7 +272,8 @@ def without_empty_columns(X: Any) -> tuple[Any, Index]:
     used[X.indices] = True
     if used.all():
         return X, np.arange(len(used))
-    columns, place = where(used), np.empty(len(used), dtype=X.indices.dtype)
+    columns = where(used)
+    place = np.empty(len(used), dtype=X.indices.dtype)
     place[columns] = np.arange(len(columns))
     parts = X.data, place.take(X.indices), X.indptr
     return scipy.sparse.csr_array(parts, shape=(X.shape[0], len(columns))), columns

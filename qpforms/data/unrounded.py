@@ -5,7 +5,6 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from qpforms.data import frames
@@ -50,7 +49,7 @@ class UnroundedRows(SplitRows):
 def with_lost_digits(rows: MatrixRows, X: Any, cells: Any) -> MatrixRows:
     """`rows`, with the digits of X that they lack. `cells` is X as one array, before rounding."""
     is_long = rows.extent.magnitude >= LONG
-    if scipy.sparse.issparse(cells):
+    if rows.is_sparse:
         return _sparse(rows, cells) if _may_round(cells.dtype, is_long.any()) else rows
     # Beside a float, a long integer is rounded as soon as the two share an array.
     if frames.is_frame(X):

@@ -16,11 +16,11 @@ from qpforms.blocks import outcome as in_blocks
 from qpforms.blocks.survey import Survey
 from qpforms.data import frames, inputs, sources
 from qpforms.data.data import Data
-from qpforms.data.kernels.functions import Precomputed
+from qpforms.data.kernels.functions import Kernel, Precomputed
 from qpforms.data.kernels.matrix import ENOUGH_ACCURACY, Budget
 from qpforms.data.named_kernels import find_kernel
 from qpforms.data.sources.base import Source, require_fixed_order
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.types import TableLike
 from qpforms.data.unrounded import LONG
 from qpforms.engine import Settings
 from qpforms.errors import InputError

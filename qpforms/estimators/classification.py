@@ -15,7 +15,8 @@ from sklearn.utils.multiclass import type_of_target
 from qpforms.blocks.survey import Survey
 from qpforms.data import inputs, sources
 from qpforms.data.data import Data
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import TableLike
 from qpforms.errors import InputError, NotSeparable
 from qpforms.estimators.base import BaseSVM, read_sample_weight
 from qpforms.form.programs import two_class_program

@@ -11,7 +11,8 @@ from sklearn.base import OutlierMixin
 from qpforms.blocks.survey import Survey
 from qpforms.data import inputs
 from qpforms.data.data import Data
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.estimators.base import BaseSVM, read_sample_weight
 from qpforms.form.programs import TABLE
@@ -111,7 +112,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         program = TABLE["one_class_nu"]
         if self._fits_in_blocks(X):
             survey = Survey.of(self._source(X, None, sample_weight, reset=True), labelled=False)
-            data, total_weight = None, survey.total[0]
+            data = None
+            total_weight = survey.total[0]
             solution = self._solve_blocks(survey, program, nu)
         else:
             X = self._table(X, reset=True)

@@ -30,14 +30,16 @@ def solve(
 
     α is any guess in its box, and `order` has first the rows that are likeliest to be free.
     """
-    alpha, pivots = _balanced(form, alpha, order), 0
+    alpha = _balanced(form, alpha, order)
+    pivots = 0
     basis = _independent(form, order[_is_free(form, alpha)[order]])
     while clock.tick("exact pivots"):
         if len(basis):
             r = form.q - form.margins(form.combine(alpha))
             _advance(form, alpha, basis, _newton(form, basis, r[basis]), flint.fmpq(1))
             if not (free := _is_free(form, alpha)[basis]).all():
-                basis, pivots = basis[free], pivots + 1
+                basis = basis[free]
+                pivots = pivots + 1
                 continue
             if clock.expired:
                 break
@@ -130,7 +132,8 @@ def _solve(
     form: RationalForm, basis: Index, gram: Rationals, right: Rationals, balance: Any
 ) -> Rationals:
     """The step with gram·step + a·t = right for some t, and aᵀstep = balance."""
-    size, a = len(basis), form.a[basis]
+    size = len(basis)
+    a = form.a[basis]
     if not size:
         return rationals.zeros(0)
     allowed = min(MAX_BASIS, MAX_BASIS_BITS // max(form.space.bits, 1))
@@ -150,7 +153,9 @@ def _advance(
     form: RationalForm, alpha: Rationals, index: Index, step: Rationals, limit: Any
 ) -> bool:
     """Move α in place by limit·step, or to its first bound. Return False if nothing stops it."""
-    part, falling, rising = alpha[index], step < 0, step > 0
+    part = alpha[index]
+    falling = step < 0
+    rising = step > 0
     stops = [*(part[falling] / -step[falling]), *([] if limit is None else [limit])]
     if form.caps is not None:
         stops += [*((form.caps[index] - part)[rising] / step[rising])]

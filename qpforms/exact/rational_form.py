@@ -31,13 +31,15 @@ class RationalForm:
     @classmethod
     def of(cls, task: Task, space: Space, value: Any) -> "RationalForm":
         """The task at the rational `value` of C or ν."""
-        form, kept = task.form, np.flatnonzero(space.weights)
+        form = task.form
+        kept = np.flatnonzero(space.weights)
         source = np.resize(kept, form.n)
         # Paired rows, however they are written, are z = x twice.
         sign = form.sign if form.n == len(kept) else np.ones(form.n)
         if form.fixes_mass and not (0 < value <= 1 if form.has_slack else value == 0):
             raise InputError(f"nu must be 0, or between {inputs.SMALLEST:g} and 1 exactly.")
-        kappa, caps = flint.fmpq(1), None
+        kappa = flint.fmpq(1)
+        caps = None
         if form.has_slack:
             kappa = 1 / (value * rationals.total(space.weights)) if form.fixes_mass else value
             caps = space.weights[source] * kappa
@@ -54,7 +56,8 @@ class RationalForm:
 
     def combine(self, alpha: Rationals) -> Rationals:
         """Zᵀα, as coefficients of the points."""
-        coef, used = rationals.zeros(self.space.n), np.flatnonzero(alpha)
+        coef = rationals.zeros(self.space.n)
+        used = np.flatnonzero(alpha)
         np.add.at(coef, self.source[used], self.sign[used] * alpha[used])
         return coef
 
@@ -79,7 +82,10 @@ class RationalForm:
 
     def offset_interval(self, alpha: Rationals, r: Rationals) -> tuple[Any, Any]:
         """The t at which shortfalls r − a·t are complementary to α. None is an open end."""
-        kinks, plus, below, above = self.a * r, self.a > 0, self.below_caps(alpha), alpha > 0
+        kinks = self.a * r
+        plus = self.a > 0
+        below = self.below_caps(alpha)
+        above = alpha > 0
         low = max(kinks[np.where(plus, below, above)], default=None)
         return low, min(kinks[np.where(plus, above, below)], default=None)
 

@@ -30,9 +30,13 @@ class Space:
     def __init__(self, data: Data) -> None:
         require_supported(data.kernel)
         _require_small(data)
-        points, kernel = data.points, data.kernel or Polynomial(1)
+        points = data.points
+        kernel = data.kernel or Polynomial(1)
+        assert isinstance(kernel, Polynomial)
         given = points.fractions() if isinstance(points, UnroundedRows) else dense(points.X)
-        self.n, self.linear, self.degree = points.n, data.kernel is None, kernel.degree
+        self.n = points.n
+        self.linear = data.kernel is None
+        self.degree = kernel.degree
         self.weights = rationals.of_array(
             data.weights if data.exact_weights is None else data.exact_weights
         )
@@ -44,7 +48,8 @@ class Space:
         gain = rationals.of_number(kernel.gamma) / self.denominator**2
         shift = rationals.of_number(kernel.coef0)
         common = gain.q.lcm(shift.q)
-        self.gain, self.shift = (gain * common).p, (shift * common).p
+        self.gain = (gain * common).p
+        self.shift = (shift * common).p
         self.unit = flint.fmpq(1, common**self.degree)
         largest = self.gain * max(self.X.max(), -self.X.min()) ** 2 + self.shift
         self.bits = self.degree * largest.bit_length()
@@ -93,7 +98,8 @@ def _over_one_denominator(X: Any) -> tuple[Any, Any]:
         least = min(int(exponents.min()), 0)
         _require_short(2 * (int(np.frexp(np.abs(X).max())[1]) - least - 1))
         return odd.astype(object) << (exponents - least).astype(object), 2**-least
-    values, denominator = rationals.of_array(X), flint.fmpz(1)
+    values = rationals.of_array(X)
+    denominator = flint.fmpz(1)
     for other in {value.q for value in values}:
         denominator = denominator.lcm(other)
         _require_short(2 * denominator.bit_length())

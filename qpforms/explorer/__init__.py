@@ -1,26 +1,44 @@
 """A live picture of a program, whose data and parameters follow the mouse."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
 
 from qpforms import extras
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import TableLike
 
 if TYPE_CHECKING:
     from qpforms.explorer.widget import Explorer
 
 
 def explore(
-    X: Any,
-    y: Any = None,
+    X: TableLike,
+    y: ArrayLike | None = None,
     *,
     program: str | None = None,
     C: float = 1.0,
     nu: float = 0.5,
-    kernel: Any = None,
+    kernel: Kernel | None = None,
 ) -> "Explorer":
-    """A notebook widget on up to 2,000 rows of one or two columns, which are copied.
+    """A notebook widget in which you drag the rows and see the program solved again.
 
-    It starts with `soft_margin` if there are labels and `one_class_nu` if not. Read its present
-    state from `.X`, `.y`, `.solution` and `.report`; set `.program`, `.C`, `.nu` or `.kernel`.
+    Parameters
+    ----------
+    X : table, shape (n, 1) or (n, 2)
+        Up to 2,000 rows, which are copied.
+    y : array_like, shape (n,), optional
+        Two labels.
+    program : str, optional
+        By default "soft_margin" if there are labels, and "one_class_nu" if not.
+    C : float, default 1
+    nu : float, default 0.5
+    kernel : RBF, optional
+
+    Returns
+    -------
+    Explorer
+        Read its state from `X`, `y`, `solution` and `report`; set `program`, `C`, `nu` or `kernel`.
     """
     widget = extras.require("qpforms.explorer.widget", "notebook")
     program = program or ("one_class_nu" if y is None else "soft_margin")

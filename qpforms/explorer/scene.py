@@ -55,14 +55,16 @@ def describe(
 
 
 def _geometry(view: View, window: Window) -> dict[str, Any]:
-    solution, d = view.solution, len(window.low)
+    solution = view.solution
+    d = len(window.low)
     sheet = window if d == 2 else Window(np.append(window.low, -1), np.append(window.high, 1), True)
     side = KERNEL_GRID if view.has_kernel else 2
     field = Field(lambda at: solution.decision_function(at[:, :d]), sheet, side)
     slacks = []
-    if not view.has_kernel and solution.w.any():
+    if solution.w is not None and solution.w.any():
         short = view.slacks > 0
-        start, rises = view.points[short], (view.signs * view.slacks)[short]
+        start = view.points[short]
+        rises = (view.signs * view.slacks)[short]
         ends = _planar(start), _planar(window.feet(start, solution.w, rises))
         slacks = list(zip(*ends, strict=True))
     shaded = not (view.has_kernel and view.program.paired)
@@ -76,8 +78,10 @@ def _geometry(view: View, window: Window) -> dict[str, Any]:
 
 
 def _duals(view: View) -> dict[str, Any]:
-    solution, margins, cap = view.solution, view.signs * view.scores, float(view.caps.max())
-    top = cap if cap < np.inf else 1.1 * (float(solution.alpha.max()) or 1.0)
+    solution = view.solution
+    margins = view.signs * view.scores
+    cap = float(view.caps.max())
+    top = cap if cap < np.inf else 1.1 * (float(view.alpha.max()) or 1.0)
     low, high = min(margins.min(), view.level), max(margins.max(), view.level)
     pad = 0.08 * (high - low or 1.0)
     return {
@@ -85,7 +89,7 @@ def _duals(view: View) -> dict[str, Any]:
         "ringed": np.flatnonzero(view.among(solution.on_margin)).tolist(),
         "duals": {
             "axes": [_axis(low - pad, high + pad), _axis(-0.08 * top, 1.08 * top)],
-            "rows": np.column_stack([margins, solution.alpha, view.signs]).tolist(),
+            "rows": np.column_stack([margins, view.alpha, view.signs]).tolist(),
             "level": view.level,
             "top": top,
             "capped": cap < np.inf,
@@ -99,7 +103,8 @@ def _values(view: View) -> str:
     if solution.w is not None:
         values.append(f"w = ({', '.join(f'{entry:.3g}' for entry in solution.w)})")
     if solution.offset_interval is not None:
-        name, noise = "ρ" if solution.b is None else "b", 1e-12 * np.abs(view.scores).max()
+        name = "ρ" if solution.b is None else "b"
+        noise = 1e-12 * np.abs(view.scores).max()
         low, high = (f"{end if abs(end) > noise else 0:.3g}" for end in solution.offset_interval)
         values.append(f"{name} = {low}" if low == high else f"{name} ∈ [{low}, {high}]")
     return "; ".join([*values, f"{view.among(solution.support).sum()} support vectors"])

@@ -68,12 +68,15 @@ class Explorer(anywidget.AnyWidget):
             )
         _require_few(rows.n)
         table = dense(rows.X)
-        signs, self._classes = np.ones(rows.n), np.array([-1, 1])
+        signs = np.ones(rows.n)
+        self._classes = np.array([-1, 1])
         if y is not None:
             frames.require_same_order(frames.index_of(X), y, "y")
             signs, self._classes = inputs.read_labels(y, rows.n)
         spread = float(table.var(axis=0).sum()) or 1.0
-        self._width, self._window, self._framed_for = rows.d, Window.around(table), None
+        self._width = rows.d
+        self._window = Window.around(table)
+        self._framed_for = None
         self._kernels: dict[str, Any] = {
             "linear": None,
             "RBF": RBF(1 / spread),
@@ -133,7 +136,8 @@ class Explorer(anywidget.AnyWidget):
         self._send_verdicts()
 
     def _solve(self) -> None:
-        program, X = TABLE[self.program], self.X
+        program = TABLE[self.program]
+        X = self.X
         self.solution = refusal = None
         try:
             if not len(X) or (program.labelled and len(set(self._table[:, -1])) < 2):
@@ -156,8 +160,11 @@ class Explorer(anywidget.AnyWidget):
 
     def _frame(self) -> None:
         """Keep the window still under the mouse: move it only when it no longer fits."""
-        program, X, linear = TABLE[self.program], self.X, self.kernel is None
-        mirrored, with_origin = linear and program.paired, linear and not program.labelled
+        program = TABLE[self.program]
+        X = self.X
+        linear = self.kernel is None
+        mirrored = linear and program.paired
+        with_origin = linear and not program.labelled
         fits = self._framed_for == (mirrored, with_origin) and self._window.holds(X)
         if len(X) and not fits:
             shown = np.vstack([X, -X]) if mirrored else X

@@ -123,7 +123,7 @@ class Form:
 
     @property
     def is_homogeneous(self) -> bool:
-        """Whether q = 0 and the mass is fixed. Scores then have no unit, and w = 0 may be optimal."""
+        """Whether q = 0 and the mass is fixed. Then scores have no unit, and w may be 0."""
         return self.fixes_mass and not self.q_size
 
     @cached_property
@@ -181,7 +181,8 @@ class Form:
         """Σ a_i·values_i over each group."""
         if self.groups == 1:
             return np.array([self.a.dot(values)])
-        return np.bincount(np.broadcast_to(self.group, self.n), self.a * values, self.groups)
+        sums = np.bincount(np.broadcast_to(self.group, self.n), self.a * values, self.groups)
+        return sums.astype(np.float64, copy=False)
 
     def members(self, group: int) -> Index | slice:
         if self.groups == 1:

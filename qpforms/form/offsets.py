@@ -55,7 +55,7 @@ def central(low: float, high: float) -> float:
 
 
 def _feasible(r: Array, a: Array) -> tuple[float, float]:
-    """Without slack: the least change that meets the rows with a = +1, and the most for the rest."""
+    """Without slack: the least change that meets the rows with a = +1, and the most for a = −1."""
     kinks = a * r
     low = float(kinks.max(where=a > 0, initial=-np.inf))
     high = float(kinks.min(where=a < 0, initial=np.inf))

@@ -40,15 +40,19 @@ class Task:
         if program.offset is None:
             a = np.zeros(rows.n)
 
-        q, cost, demand = UNIT_MARGIN, (self.value, 0.0), NO_DEMAND
+        q = UNIT_MARGIN
+        cost = (self.value, 0.0)
+        demand = NO_DEMAND
         if program.parameter == "nu":
             total = self.total_weight or precise.to_fraction(precise.total(weights))
             mass = Fraction(self.value) * total or Fraction(1)
-            q, demand = NO_MARGIN, precise.of_fractions([mass])
+            q = NO_MARGIN
+            demand = precise.of_fractions([mass])
             high, low = precise.of_fractions([1 / mass])[:, 0].tolist()
             cost = high, low
         if self.value in (0, np.inf):
-            caps, cost = np.full(rows.n, np.inf), (1.0, 0.0)
+            caps = np.full(rows.n, np.inf)
+            cost = (1.0, 0.0)
         return Form(rows, Halfspaces(q, sign, a, ONE_GROUP), caps, cost, demand)
 
     def expand(self, values: NDArray, fill: object = 0) -> NDArray:

@@ -50,7 +50,8 @@ def fill_shortfalls(
     Each r_i has at most `terms` terms, whose absolute sum is at most `size`. A precise one is
     rounded twice, beside the error that is returned.
     """
-    rows, d = stored(X), X.shape[1]
+    rows = stored(X)
+    d = X.shape[1]
     x = np.ascontiguousarray(x)
     coarse = _grid(size)
     fine = _grid(terms * EPS * coarse)

@@ -31,7 +31,8 @@ def independent_columns(matrix: Any) -> list[int]:
 
     # Columns that are independent modulo a prime are independent.
     reduced, rank = flint.nmod_mat(matrix, _PRIME).rref()
-    leading, column = [], 0
+    leading = []
+    column = 0
     for row in range(rank):
         while reduced[row, column] == 0:
             column += 1

@@ -24,8 +24,9 @@ STEPS_PER_EQUATION = 10
 def guess_solution(M: Array, rhs: Array, clock: Clock) -> Array | None:
     """λ ≥ 0 with Mλ = rhs to within rounding, or None."""
     if len(M) > M.shape[1]:  # the same least squares in fewer rows
-        R = np.linalg.qr(np.column_stack([M, rhs]), "r")
-        M, rhs = R[:, :-1], R[:, -1]
+        R = np.asarray(np.linalg.qr(np.column_stack([M, rhs]), "r"))
+        M = R[:, :-1]
+        rhs = R[:, -1]
     fit = _Fit(np.ascontiguousarray(M.T), rhs)
     for _ in range(STEPS_PER_EQUATION * len(M)):
         if (column := fit.best_column()) is None:
@@ -91,7 +92,8 @@ def exact_solution(M: Array, rhs: Array, guess: Array, clock: Clock) -> Array | 
     """
     import flint  # slow to import, and seldom needed
 
-    used, everything = (M != 0).any(axis=1) | (rhs != 0), None
+    used = (M != 0).any(axis=1) | (rhs != 0)
+    everything = None
     system = integers.whole(np.column_stack([M, rhs])[used], 1)
     target = flint.fmpz_mat(system[:, -1:].tolist())
     weights = {int(j): flint.fmpq(*guess[j].as_integer_ratio()) for j in np.flatnonzero(guess > 0)}

@@ -162,7 +162,9 @@ def _add_row(entries: Array, columns: Any, c: float, high: Array, mid: Array, lo
         top, carry = two_sum(top, c * entry)
         middle, first = two_sum(middle, carry)
         middle, second = two_sum(middle, fma(c, entry, -(c * entry)))
-        high[j], mid[j], low[j] = top, middle, bottom + (first + second)
+        high[j] = top
+        mid[j] = middle
+        low[j] = bottom + (first + second)
 
 
 @jit

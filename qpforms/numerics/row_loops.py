@@ -1,6 +1,6 @@
 """The row operators of compiled loops, for dense and sparse rows alike.
 
-An index past the last row counts on into a second copy of the rows, as a double-doubleed program has them.
+An index past the last row counts on into a second copy of the rows, as a paired program has them.
 """
 
 from typing import Any
@@ -53,7 +53,7 @@ def _row(X: Stored, i: int) -> Any:
 
 
 @register_jitable(**INNER)
-def entry_of(values: Any, i: int) -> Any:
+def entry_of(values: Any, i: int | np.integer) -> Any:
     """Row i's entry, of a vector that has one for each row or a single one for all."""
     return values[np.uint64(i) * np.uint64(len(values) > 1)]
 
@@ -107,9 +107,13 @@ def _combine(X: Stored, index: Index, coef: Array, v: Array) -> Any:
         for k in range(0, whole, 4):
             for ahead in range(k + AHEAD, min(k + AHEAD + 4, whole) if scattered else 0):
                 fetch(*row(X, index[ahead]))
-            x0, x1 = row(X, index[k])[0], row(X, index[k + 1])[0]
+            x0 = row(X, index[k])[0]
+            x1 = row(X, index[k + 1])[0]
             x2, x3 = row(X, index[k + 2])[0], row(X, index[k + 3])[0]
-            c0, c1, c2, c3 = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
+            c0 = coef[k]
+            c1 = coef[k + 1]
+            c2 = coef[k + 2]
+            c3 = coef[k + 3]
             for j in range(len(x0)):
                 v[j] += c0 * x0[j] + c1 * x1[j] + c2 * x2[j] + c3 * x3[j]
         for k in range(whole, len(index)):

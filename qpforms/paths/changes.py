@@ -47,7 +47,8 @@ class Changes:
     @classmethod
     def of(cls, sides: Array, log: Array, values: Array, falling: bool) -> "Changes":
         """From a walk's log, with the parameter's value on each line."""
-        rows, first = log[:, ROW].astype(np.intp), sides.astype(np.int8)
+        rows = log[:, ROW].astype(np.intp)
+        first = sides.astype(np.int8)
         before, after = log[:, BEFORE].astype(np.int8), log[:, AFTER].astype(np.int8)
         if not falling:
             return cls(first, values, rows, before, after)

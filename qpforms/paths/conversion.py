@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from qpforms import engine
 from qpforms.data import inputs
 from qpforms.data.data import Data
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import TableLike
 from qpforms.engine import Settings
 from qpforms.errors import InputError
 from qpforms.form.programs import TABLE

@@ -50,8 +50,10 @@ def empty_elbow(form: Form) -> Elbow:
         magnitude = np.sqrt(np.abs(table.diagonal()) * table.diagonal().max())
         eta = float(magnitude.max()) ** 0.5 or 1.0
     most = min(n, len(table)) + 1
-    R, Q = np.zeros((most, most)), np.zeros((most, len(table) * explicit))
-    size, index = np.zeros(1, dtype=np.intp), np.zeros(most, dtype=np.intp)
+    R = np.zeros((most, most))
+    Q = np.zeros((most, len(table) * explicit))
+    size = np.zeros(1, dtype=np.intp)
+    index = np.zeros(most, dtype=np.intp)
     return Elbow(bool(explicit), table, magnitude, np.array(form.a), eta, size, index, R, Q)
 
 
@@ -63,7 +65,8 @@ def _gram(form: Form) -> Array:
             f"{MAX_ENTRIES:,} entries in X, but there are {n:,}."
         )
     if isinstance(rows, KernelRows) and rows.matrix.given is None:  # spare the cache a copy
-        table, sign = rows.matrix.table.take(rows.index), form.sign * rows.flip
+        table = rows.matrix.table.take(rows.index)
+        sign = form.sign * rows.flip
         gram = table.values(table.points)
         gram *= sign
         gram *= sign[:, None]
@@ -82,21 +85,26 @@ def append(elbow: Elbow, row: int, coef: Array) -> bool:
         return False
     for k in range(m):
         elbow.R[k, m] = coef[k]
-    elbow.R[m, m], elbow.rows[m], elbow.size[0] = pivot, row, m + 1
+    elbow.R[m, m] = pivot
+    elbow.rows[m] = row
+    elbow.size[0] = m + 1
     return True
 
 
 @jit
 def remove(elbow: Elbow, position: int) -> None:
     """Drop a column of R, and restore its shape with Givens rotations."""
-    R, Q, m = elbow.R, elbow.Q, elbow.size[0] - 1
+    R = elbow.R
+    Q = elbow.Q
+    m = elbow.size[0] - 1
     for k in range(m + 1):
         line = R[k, max(position, k - 1) : m + 1]
         for j in range(len(line) - 1):
             line[j] = line[j + 1]
     for k in range(position, m):
         length = np.hypot(R[k, k], R[k + 1, k])
-        cos, sin = R[k, k] / length, R[k + 1, k] / length
+        cos = R[k, k] / length
+        sin = R[k + 1, k] / length
         _rotate(R[k, k:m], R[k + 1, k:m], cos, sin)
         _rotate(Q[k], Q[k + 1], cos, sin)
         elbow.rows[k] = elbow.rows[k + 1]
@@ -106,14 +114,22 @@ def remove(elbow: Elbow, position: int) -> None:
 @jit
 def direction(elbow: Elbow, d: Array, rates: Array) -> float:
     """Fill in dγ/dλ on the elbow and d(λr)/dλ on all rows; return the latter's rounding."""
-    m, a, index, Q = elbow.size[0], elbow.a, elbow.rows, elbow.Q
-    balance, step, w = np.empty(m), np.empty(m), np.empty(Q.shape[1])
+    m = elbow.size[0]
+    a = elbow.a
+    index = elbow.rows
+    Q = elbow.Q
+    balance = np.empty(m)
+    step = np.empty(m)
+    w = np.empty(Q.shape[1])
     for k in range(m):  # R⁻ᵀa, which an explicit factorisation already holds
-        d[k], balance[k] = 0.0, Q[k, -1] / elbow.eta if elbow.explicit else a[index[k]]
+        d[k] = 0.0
+        balance[k] = Q[k, -1] / elbow.eta if elbow.explicit else a[index[k]]
     if a[0] != 0 and not elbow.explicit:
         _solve_lower(elbow.R, m, balance)
     # Start from the offset that suits the first row, so that an elbow of one class has d = 0.
-    offset, size, residual = a[index[0]], 2.0, 0.0
+    offset = a[index[0]]
+    size = 2.0
+    residual = 0.0
     for i in range(len(rates)):
         rates[i] = 1.0 - a[i] * offset
 
@@ -133,7 +149,8 @@ def direction(elbow: Elbow, d: Array, rates: Array) -> float:
         _subtract(d[:m], -1.0, step)
         lines, coef = (np.arange(len(w) - 1), w) if elbow.explicit else (index[:m], step)
         _subtract_lines(rates, elbow.table, lines, coef)
-        size, residual = size + abs(offset), 0.0
+        size = size + abs(offset)
+        residual = 0.0
         for k in range(len(lines)):
             size += abs(coef[k]) * elbow.magnitude[lines[k]]
         for k in range(m):
@@ -146,7 +163,8 @@ def direction(elbow: Elbow, d: Array, rates: Array) -> float:
 @jit
 def _orthogonalise(elbow: Elbow, row: int, coef: Array) -> float:
     """Gram–Schmidt, repeated until it stops cancelling."""
-    m, Q = elbow.size[0], elbow.Q
+    m = elbow.size[0]
+    Q = elbow.Q
     rest = Q[m]
     for j in range(len(rest)):
         rest[j] = elbow.table[j, row]
@@ -158,7 +176,8 @@ def _orthogonalise(elbow: Elbow, row: int, coef: Array) -> float:
             along = _dot(Q[k], rest)
             coef[k] += along
             _subtract(rest, along, Q[k])
-        before, square = square, _dot(rest, rest)
+        before = square
+        square = _dot(rest, rest)
         if square >= before / 4:
             break
     independent = False
@@ -171,7 +190,8 @@ def _orthogonalise(elbow: Elbow, row: int, coef: Array) -> float:
 @jit
 def _eliminate(elbow: Elbow, row: int, coef: Array) -> float:
     """One step of Cholesky's method."""
-    m, lift = elbow.size[0], elbow.eta**2 * elbow.a[row]
+    m = elbow.size[0]
+    lift = elbow.eta**2 * elbow.a[row]
     for k in range(m):
         coef[k] = elbow.table[row, elbow.rows[k]] + lift * elbow.a[elbow.rows[k]]
     _solve_lower(elbow.R, m, coef)
@@ -211,8 +231,14 @@ def _subtract(target: Array, factor: float, source: Array) -> None:
 def _subtract_lines(target: Array, table: Array, lines: Index, coef: Array) -> None:
     whole = len(lines) - len(lines) % 4
     for k in range(0, whole, 4):
-        u, v, x, y = table[lines[k]], table[lines[k + 1]], table[lines[k + 2]], table[lines[k + 3]]
-        p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
+        u = table[lines[k]]
+        v = table[lines[k + 1]]
+        x = table[lines[k + 2]]
+        y = table[lines[k + 3]]
+        p = coef[k]
+        q = coef[k + 1]
+        r = coef[k + 2]
+        s = coef[k + 3]
         for j in range(len(target)):
             target[j] -= p * u[j] + q * v[j] + r * x[j] + s * y[j]
     for k in range(whole, len(lines)):

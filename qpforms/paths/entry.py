@@ -57,11 +57,13 @@ def path(problem: cp.Problem, *, low: float | None = None, high: float | None = 
 
     with Clock(progress=None) as clock:
         copies = _copies(task)
-        form, threshold = merged_form(task, copies), 0.0
+        form = merged_form(task, copies)
+        threshold = 0.0
         if over_nu:
             total = float(form.caps.sum())
             found = trace(form, np.inf, 0.0, low * total, clock)
-            values, last = found.log[:, MASS] / total, found.mass / total
+            values = found.log[:, MASS] / total
+            last = found.mass / total
             covered = max(low, last) if found.end else low, high
             if not found.end:
                 threshold = min(found.slack / total, 1.0)  # ν₀ is the least mean slack in (2)

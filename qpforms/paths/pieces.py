@@ -72,7 +72,9 @@ def _is_sharp(proof: Proof) -> bool:
 
 
 def _verified(form: Form, point: Point, free: Index, clock: Clock) -> Proof:
-    gamma, t, rows = point.gamma[0], point.x[0, -1], form.rows
+    gamma = point.gamma[0]
+    t = point.x[0, -1]
+    rows = form.rows
     w = rows.combine(form.sign * gamma * form.kappa)
     proof = prove(form, precise.widen(form.point(w, t)), Dual.of(form, point.gamma))
     rounding = EPS * (form.q_size + abs(t) + rows.extent.radius * rows.unsigned_norm(w))
@@ -88,7 +90,8 @@ def _by_rows(form: Form, gamma: Array, elbow: Index) -> Point:
     all_gamma = precise.widen(gamma)
     part = Restriction.of(form, elbow, all_gamma).form
     basis = Basis(part, np.arange(part.n))
-    x, free = np.zeros((2, form.d + 1)), precise.widen(gamma[elbow])
+    x = np.zeros((2, form.d + 1))
+    free = precise.widen(gamma[elbow])
     for _ in range(NEWTON_STEPS):
         residual = part.stationarity(x, part.precise_moment(free))
         dx, d_alpha = basis.newton(part.accurate_shortfalls(x)[0], residual)
@@ -106,7 +109,8 @@ def _by_gram(form: Form, gamma: Array, elbow: Index) -> Point:
     system[m, :m] = system[:m, m] = unit * form.a[elbow]
     system[m, m] = 0.0 if form.has_offset else unit
     factors, order, _ = lapack.dgetrf(system, overwrite_a=True)
-    x, gamma = np.zeros(form.d + 1), gamma.copy()
+    x = np.zeros(form.d + 1)
+    gamma = gamma.copy()
     for _ in range(NEWTON_STEPS):
         moment = form.precise_moment(precise.widen(gamma))[0]
         x[:-1] = form.kappa * moment[:-1]

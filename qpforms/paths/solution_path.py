@@ -78,7 +78,8 @@ class Path:
     @property
     def events(self) -> list[Event]:
         """Which of the caller's rows reach or leave the margin at each breakpoint."""
-        task, net = Task(self.program, self.data, 1.0), self._net
+        task = Task(self.program, self.data, 1.0)
+        net = self._net
         members: list[list[int]] = [[] for _ in self._copies.first]
         for row, group in enumerate(task.expand(self._copies.sets, fill=-1).tolist()):
             if group >= 0:
@@ -193,7 +194,8 @@ class Path:
         """
         import pandas
 
-        n, classes = inputs.read_rows(X, copy=False)[0].n, self.data.classes
+        n = inputs.read_rows(X, copy=False)[0].n
+        classes = self.data.classes
         if y is None and classes is not None:
             raise InputError("y is missing: this program needs a label for each row of X.")
         frames.require_same_order(frames.index_of(X), y, "y")
@@ -240,7 +242,8 @@ class Path:
             raise InputError(
                 f"{name} = {value} is outside the path, which runs from {self.low} to {self.high}."
             )
-        task, clock = Task(self.program, data, value), Clock()
+        task = Task(self.program, data, value)
+        clock = Clock()
         proof = pieces.certified(task.form, self._estimate(task), clock)
         solution = Outcome.of_witness(task, proof, Run.of("path", clock)).solution(DEFAULT_TOL)
         warn_unless_certified(solution)

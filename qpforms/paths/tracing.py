@@ -134,7 +134,8 @@ class _Tracer:
     def _restart(self, proof: Proof) -> None:
         """Put the walk at a proven point, with a new factorisation."""
         elbow, walk, form = self.elbow, self.walk, self.form
-        gamma, r = proof.gamma[0], proof.r
+        gamma = proof.gamma[0]
+        r = proof.r
         walk.side[:] = np.select([_is_capped(proof), gamma > 0], [CAPPED, FREE], ZERO)
         walk.gamma[:] = np.where(walk.side == CAPPED, form.caps, gamma)
         walk.now[LAMBDA] = self.lam
@@ -149,7 +150,8 @@ class _Tracer:
 
     def _proof_at(self, lam: float) -> Proof:
         """The proven point at which the walk stands."""
-        form, elbow = self._at(lam), self.elbow
+        form = self._at(lam)
+        elbow = self.elbow
         gamma = np.clip(np.nan_to_num(self.walk.gamma), 0.0, form.caps)
         point = pieces.on_elbow(form, gamma, np.sort(elbow.rows[: elbow.size[0]]))
         return pieces.certified(form, point, self.clock)
@@ -181,7 +183,8 @@ def _drift(proof: Proof, r: Array) -> float:
     """How far shortfalls are from the proven ones, at the nearest offset."""
     if not np.isfinite(r).all():
         return np.inf
-    a, difference = proof.form.a, r - proof.r
+    a = proof.form.a
+    difference = r - proof.r
     nearest = np.argmin(np.abs(r))
     difference -= a * (a[nearest] * difference[nearest])
     return float((np.abs(difference) / (1 + np.abs(proof.r))).max())

@@ -64,13 +64,23 @@ def seat(elbow: Elbow, walk: Walk) -> None:
 @jit
 def advance(elbow: Elbow, walk: Walk, stop: float) -> bool:
     """Lower λ to `stop`, or as far as a stretch goes. Return whether the path's end is in sight."""
-    n, index, shortfall, side = len(walk.side), elbow.rows, walk.shortfall, walk.side
-    d, coef, rates = np.empty(len(index)), np.empty(len(index)), np.empty(n)
-    watched, start, ignoring, work = side.copy(), walk.now[LAMBDA], False, 0
+    n = len(walk.side)
+    index = elbow.rows
+    shortfall = walk.shortfall
+    side = walk.side
+    d = np.empty(len(index))
+    coef = np.empty(len(index))
+    rates = np.empty(n)
+    watched = side.copy()
+    start = walk.now[LAMBDA]
+    ignoring = False
+    work = 0
     for taken in range(STEPS + 20 * n):
         if walk.now[LOGGED] + 2 * len(index) > len(walk.log):
             break
-        noise, m, lam = direction(elbow, d, rates), elbow.size[0], walk.now[LAMBDA]
+        noise = direction(elbow, d, rates)
+        m = elbow.size[0]
+        lam = walk.now[LAMBDA]
         step, position = _first_bound(elbow, walk, d, 1.0)
         row = index[position] if position >= 0 else n
         for i in range(n):
@@ -79,7 +89,9 @@ def advance(elbow: Elbow, walk: Walk, stop: float) -> bool:
             if (gap <= step * rate) & (lam * (rate - noise) > max(gap, 0.0)):
                 reach = max(gap, 0.0) / rate
                 if reach < step or i < row:
-                    step, row, position = reach, i, -1
+                    step = reach
+                    row = i
+                    position = -1
 
         ended = lam - step <= OUT_OF_SIGHT * start
         work += n * (4 + (len(elbow.table) if elbow.explicit else m))
@@ -102,17 +114,22 @@ def advance(elbow: Elbow, walk: Walk, stop: float) -> bool:
         elif append(elbow, row, coef):
             side[row] = FREE
         else:  # a dependent row, whose rate is only rounding
-            watched[row], ignoring = 0.0, True
+            watched[row] = 0.0
+            ignoring = True
             continue
         watched[row] = side[row]
         if (position >= 0 and ignoring) or (position < 0 and elbow.size[0] <= m):
-            watched, ignoring = side.copy(), False
+            watched = side.copy()
+            ignoring = False
     return False
 
 
 @jit
 def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None:
-    m, gamma, shortfall, largest = elbow.size[0], walk.gamma, walk.shortfall, 0.0
+    m = elbow.size[0]
+    gamma = walk.gamma
+    shortfall = walk.shortfall
+    largest = 0.0
     for k in range(m):
         largest = max(largest, abs(d[k]))
     for k in range(m):  # only now is it clear which rows of a tie really leave their bounds
@@ -132,10 +149,13 @@ def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None
 @jit
 def _first_bound(elbow: Elbow, walk: Walk, d: Array, sign: float) -> tuple[float, int]:
     """How far the elbow's γ can go along −sign·d, and the position that stops it, or −1."""
-    m, index, largest = elbow.size[0], elbow.rows, 0.0
+    m = elbow.size[0]
+    index = elbow.rows
+    largest = 0.0
     for k in range(m):
         largest = max(largest, abs(d[k]))
-    step, position = np.inf, -1
+    step = np.inf
+    position = -1
     for k in range(m):
         if abs(d[k]) > NOT_NOISE * largest:
             gamma = walk.gamma[index[k]]
@@ -170,7 +190,8 @@ def _release(elbow: Elbow, walk: Walk, position: int, side: float) -> None:
 
 @jit
 def _fix(walk: Walk, row: int, side: float) -> None:
-    walk.side[row], walk.gamma[row] = side, walk.caps[row] if side == CAPPED else 0.0
+    walk.side[row] = side
+    walk.gamma[row] = walk.caps[row] if side == CAPPED else 0.0
     _note(walk, row, side)
 
 
@@ -178,7 +199,10 @@ def _fix(walk: Walk, row: int, side: float) -> None:
 def _note(walk: Walk, row: int, side: float) -> None:
     if walk.logged[row] != side:
         line = walk.log[int(walk.now[LOGGED])]
-        line[LAMBDA], line[MASS], line[ROW] = walk.now[LAMBDA], walk.now[MASS], row
-        line[BEFORE], line[AFTER] = walk.logged[row], side
+        line[LAMBDA] = walk.now[LAMBDA]
+        line[MASS] = walk.now[MASS]
+        line[ROW] = row
+        line[BEFORE] = walk.logged[row]
+        line[AFTER] = side
         walk.logged[row] = side
         walk.now[LOGGED] += 1

@@ -19,7 +19,19 @@ FLOOR, CEILING = 1e-18, 1e2  # a logarithmic axis has no place for 0 or ∞
 
 
 def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "Axes":
-    """The four KKT residuals and the proven gap, of one Solution or of several side by side."""
+    """The four KKT residuals and the proven gap, of one Solution or of several side by side.
+
+    Parameters
+    ----------
+    solution : Solution or list of Solution
+        Of any QP.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     given = solution if isinstance(solution, list | tuple) and solution else [solution]
     drawn = list(map(require_solution, given))
     names = ["stationarity", "primal", "dual", "complementarity", "gap"]
@@ -46,14 +58,24 @@ def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "A
 def convergence(solution: Solution, ax: "Axes | None" = None) -> "Axes":
     """SMO's duality gap at each step, and how far its dual objective then was from the optimum.
 
-    The solution must come from `solver="smo", solver_options={"record": True}`.
+    Parameters
+    ----------
+    solution : Solution
+        From ``solver="smo", solver_options={"record": True}``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     require_solution(solution)
     if solution.steps is None:
         raise InputError(
             'solution has no recorded steps: use solver="smo", solver_options={"record": True}.'
         )
-    ax, steps = style.axes(ax, 4.2), solution.steps
+    ax = style.axes(ax, 4.2)
+    steps = solution.steps
     series = {"duality gap: primal − dual": steps.gap}
     if np.isfinite(solution.objective):
         series["optimum − dual"] = solution.objective - steps.objective

@@ -9,6 +9,7 @@ from qpforms.errors import InputError
 from qpforms.numerics.arrays import Array
 from qpforms.paths.solution_path import Path
 from qpforms.plot import style
+from qpforms.plot.view import View
 from qpforms.results.solution import Solution
 
 if TYPE_CHECKING:
@@ -22,7 +23,17 @@ DASHES = ("-", "--", ":")
 def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
     """A path against its C or ν, with its breakpoints marked along the bottom.
 
-    `show` is "w" (with a kernel, its norm), "alpha" (as shares of caps), or "nu" for ν against C.
+    Parameters
+    ----------
+    path : Path
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+    show : {"w", "alpha", "nu"}, default "w"
+        w (with a kernel, its norm), α as shares of their caps, or ν against C.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     if not isinstance(path, Path):
         raise InputError(f"path must come from qpforms.path, but is a {type(path).__name__}.")
@@ -30,7 +41,9 @@ def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
     if show not in drawers:
         raise InputError(f"show must be 'w', 'alpha' or 'nu', not {show!r}.")
     values = path.grid(VALUES)
-    values, bends, ax = values[values > 0], path.breakpoints, style.axes(ax, 4.4)
+    values = values[values > 0]
+    bends = path.breakpoints
+    ax = style.axes(ax, 4.4)
     label = drawers[show](ax, path, values, path.sweep(values))
     against_nu = path.program.parameter == "nu" and show != "nu"
     if against_nu or path.program.parameter == "C":
@@ -45,10 +58,11 @@ def _w(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> 
     if path.data.kernel is not None:
         # Primal and dual objectives meet, and the dual is q·Σα − ½|w|².
         q = path.program.parameter == "C"
-        squares = [2 * (q * each.alpha.sum() - each.objective) for each in solutions]
+        squares = [2 * (q * View(each).alpha.sum() - each.objective) for each in solutions]
         ax.plot(values, np.sqrt(np.maximum(squares, 0.0)), color=style.GREEN, label="‖w‖")
         return "‖w‖ in feature space"
-    w, names = np.array([each.w for each in solutions]), path.data.columns
+    w = np.array([each.w for each in solutions])
+    names = path.data.columns
     by_size = np.argsort(-np.abs(w).max(axis=0), kind="stable")
     colors = [color for color, _ in style.SERIES[:3]]
     named = len(colors) * len(DASHES)
@@ -64,10 +78,13 @@ def _w(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> 
 def _alpha(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> str:
     kept = np.flatnonzero(np.tile(path.data.weights, 1 + path.program.paired))
     rows = kept[np.linspace(0, len(kept) - 1, min(len(kept), MOST_ROWS)).round().astype(int)]
-    alpha, beta = np.stack([(each.alpha[rows], each.beta[rows]) for each in solutions], axis=1)
+    alpha, beta = np.stack(
+        [np.array([each.alpha, each.beta])[:, rows] for each in solutions], axis=1
+    )
     shares = alpha / (alpha + beta)
     sample = f", {len(rows)} of {len(kept):,} rows" if len(rows) < len(kept) else ""
-    signs, n = path.data.signs, len(path.data.weights)
+    signs = path.data.signs
+    n = len(path.data.weights)
     positive = rows < n if signs is None else signs[rows] > 0
     classes = [-1, 1] if path.data.classes is None else path.data.classes.tolist()
     for name, chosen, color in zip(
@@ -81,7 +98,8 @@ def _alpha(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution])
 def _nu(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> str:
     total = path.data.weights.sum() * (1 + path.program.paired)
     if path.program.parameter == "C":
-        C, nu = values, np.array([each.alpha.sum() for each in solutions]) / (values * total)
+        C = values
+        nu = np.array([View(each).alpha.sum() for each in solutions]) / (values * total)
     else:  # each ν has an interval of ρ, and so of C
         rho = np.array([(0, 0) if each.degenerate else each.offset_interval for each in solutions])
         real = np.isfinite(rho) & (rho > 0)

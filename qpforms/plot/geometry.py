@@ -1,9 +1,11 @@
 """The classifier among its data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.plot import layers, style
 from qpforms.plot.plane import Window
@@ -15,13 +17,31 @@ if TYPE_CHECKING:
 
 
 def boundary(
-    solution: Solution, ax: "Axes | None" = None, *, X: Any = None, y: Any = None
+    solution: Solution,
+    ax: "Axes | None" = None,
+    *,
+    X: TableLike | None = None,
+    y: ArrayLike | None = None,
 ) -> "Axes":
     """The data with the boundary, margins, slacks and support vectors.
 
     Two columns are drawn as a plane. Otherwise the score is drawn against the one column, or
     against the main direction orthogonal to w. An infeasible hard margin shows its proof.
-    X and y are for a Solution that does not keep its data.
+
+    Parameters
+    ----------
+    solution : Solution
+        Of a named program.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+    X : table, optional
+        The training rows, for a Solution that does not keep them, such as an estimator's.
+    y : array_like, optional
+        Their labels. Only a model that qpforms 0.1 saved can need them.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     view = View(solution, X, y)
     if solution.infeasibility is not None:
@@ -42,7 +62,7 @@ def _plane(view: View, ax: "Axes") -> "Axes":
             layers.shade(ax, field.region(0.0))
         for level, look in layers.levels(ax, view):
             layers.curves(ax, field.curves(level), **look)
-        if not view.has_kernel and solution.w.any():
+        if solution.w is not None and solution.w.any():
             layers.slacks(ax, view, at, window.feet(at, solution.w, view.signs * view.slacks))
     layers.frame(ax, window, with_origin=with_origin)
     return style.finish(ax, view.title, *view.axis_names[:2], columns=4)
@@ -70,10 +90,12 @@ def _overlap(view: View, ax: "Axes | None") -> "Axes":
         at, names = view.points, view.axis_names
     else:
         along, name = layers.abscissa(view)
-        at, names = np.column_stack([along, view.signs]), [name, "label"]
+        at = np.column_stack([along, view.signs])
+        names = [name, "label"]
     if not np.isfinite(at).all():
         raise InputError("solution is infeasible in feature space, which cannot be drawn.")
-    ax, used = style.axes(ax), weights > 0
+    ax = style.axes(ax)
+    used = weights > 0
     layers.rows(ax, view, at, support=False)
     layers.ring(ax, at[used], "row in the proof")
     if not view.has_kernel:

@@ -1,9 +1,11 @@
 """Each row's score and multiplier. These pictures need no X, and work in any dimension."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from qpforms.data.types import TableLike
 from qpforms.plot import layers, style
 from qpforms.plot.view import View
 from qpforms.results.solution import Solution, Status
@@ -12,8 +14,30 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def scores(solution: Solution, ax: "Axes | None" = None, *, X: Any = None, y: Any = None) -> "Axes":
-    """Every row's score, in one lane for each class, sorted so that the slacks lie side by side."""
+def scores(
+    solution: Solution,
+    ax: "Axes | None" = None,
+    *,
+    X: TableLike | None = None,
+    y: ArrayLike | None = None,
+) -> "Axes":
+    """Every row's score, in one lane for each class, sorted so that the slacks lie side by side.
+
+    Parameters
+    ----------
+    solution : Solution
+        Of a named program.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+    X : table, optional
+        The training rows, for a Solution that does not keep them, such as an estimator's.
+    y : array_like, optional
+        Their labels. Only a model that qpforms 0.1 saved can need them.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     view = View(solution, X, y)
     at = np.column_stack([view.scores, np.full(view.size, np.nan)])
     for sign in view.class_names:
@@ -33,21 +57,46 @@ def scores(solution: Solution, ax: "Axes | None" = None, *, X: Any = None, y: An
     return style.finish(ax, view.title, layers.score_name(view), lanes, columns=4)
 
 
-def duals(solution: Solution, ax: "Axes | None" = None, *, X: Any = None, y: Any = None) -> "Axes":
+def duals(
+    solution: Solution,
+    ax: "Axes | None" = None,
+    *,
+    X: TableLike | None = None,
+    y: ArrayLike | None = None,
+) -> "Axes":
     """α against the margin. At an optimum every row lies on the step that the KKT cases form.
 
     Where weights give the rows different caps, α is drawn as a share of its cap.
+
+    Parameters
+    ----------
+    solution : Solution
+        Of a named program.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+    X : table, optional
+        The training rows, for a Solution that does not keep them, such as an estimator's.
+    y : array_like, optional
+        Their labels. Only a model that qpforms 0.1 saved can need them.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     view = View(solution, X, y)
-    margins, alpha = (view.signs * view.scores)[view.kept], solution.alpha[view.kept]
-    caps, height = view.caps[view.kept], "multiplier α"
-    cap, cap_name = caps.max(), "1/(νn)" if view.program.parameter == "nu" else "C"
+    margins = (view.signs * view.scores)[view.kept]
+    alpha = view.alpha[view.kept]
+    caps = view.caps[view.kept]
+    height = "multiplier α"
+    cap = caps.max()
+    cap_name = "1/(νn)" if view.program.parameter == "nu" else "C"
     if not np.allclose(caps, cap, rtol=1e-9, atol=0):
         alpha, cap, cap_name, height = alpha / caps, 1.0, "its cap", "α as a share of its cap"
     elif solution.data is None or (solution.data.weights[solution.data.kept] != 1).any():
         cap_name = "its cap"
 
-    ax, level = style.axes(ax, 4.4), view.level
+    ax = style.axes(ax, 4.4)
+    level = view.level
     pad = 0.06 * (np.ptp(np.append(margins, level)) or 1.0)
     left, right = min(margins.min(), level) - pad, max(margins.max(), level) + pad
     top = cap if cap < np.inf else 1.1 * (alpha.max() or 1.0)

@@ -12,6 +12,8 @@ from qpforms.numerics.arrays import Array, Matrix
 
 ASPECT = 4 / 3
 SAMPLED_ROWS = 5000
+POINT_SPAN = 1e-3  # of its distance from 0: the least window around a constant column
+UNSEEN_SHARE = 1e-9  # of a function's range: a level this near its end is only approached
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +29,9 @@ class Window:
         reach = np.maximum(high, 0) - np.minimum(low, 0)
         if with_origin and ((reach <= 5 * (high - low)) | (high == low)).all():
             low, high = np.minimum(low, 0), np.maximum(high, 0)
-        centre, span = (low + high) / 2, high - low
-        span = np.where(span > 0, span, np.maximum(span.max() or 1.0, 1e-3 * np.abs(centre)))
+        centre = (low + high) / 2
+        span = high - low
+        span = np.where(span > 0, span, np.maximum(span.max() or 1.0, POINT_SPAN * np.abs(centre)))
         is_to_scale = len(span) == 2 and bool(span.max() <= 5 * span.min())
         if is_to_scale:
             span = np.maximum(span, [span[1] * ASPECT, span[0] / ASPECT])
@@ -57,7 +60,7 @@ class Field:
     def curves(self, level: float) -> list[Array]:
         """A level that is only approached, as far from an RBF's centres, has no curve."""
         low, high = self._values.min(), self._values.max()
-        slack = 1e-9 * (high - low)
+        slack = UNSEEN_SHARE * (high - low)
         return self._contours.lines(level) if low + slack < level < high - slack else []
 
     def region(self, level: float) -> list[Array]:

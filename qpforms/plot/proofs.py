@@ -26,10 +26,23 @@ def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
     """The paired data, with the classifiers of a check's two sides on top of each other.
 
     Both are scaled as in (2), so each is drawn as <w, x> = 1 and its mirror image.
+
+    Parameters
+    ----------
+    check : Check
+        One check, such as ``report[0]``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     views = _sides(check)
-    first, n = views[0], views[0].table[0].shape[0]
-    kept, ax = first.kept[:n], style.axes(ax, 5.4)
+    first = views[0]
+    n = views[0].table[0].shape[0]
+    kept = first.kept[:n]
+    ax = style.axes(ax, 5.4)
     band = {"color": style.ORANGE, "linewidth": 6, "alpha": 0.55, "zorder": 2}
     dashes = {"color": style.ink(ax), "linewidth": 1.3, "linestyle": "--", "zorder": 3.5}
     sides = [_Scaled(check, *pair) for pair in zip(views, (band, dashes), strict=True)]
@@ -72,14 +85,26 @@ def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
 
     Each row is drawn at b = <w, x> − 1, where its slack in (6) begins, in the mark of its case
     in the proof. The objective is flat out to the nearest row.
+
+    Parameters
+    ----------
+    check : Check
+        From `check_proposition_2`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     view = _sides(check)[0]
     solution = view.solution
     if check.cases is None or check.b is None or solution.offset_interval is None:
         raise InputError(f"check must come from check_proposition_2, but is of {check.name}.")
     kept = view.kept[: len(check.cases)]
-    kinks = view.scores[: len(kept)][kept] - solution.b - 1
-    caps, cases = view.caps[: len(kept)][kept], check.cases[kept]
+    kinks = view.scores[: len(kept)][kept] - (solution.b or 0.0) - 1
+    caps = view.caps[: len(kept)][kept]
+    cases = check.cases[kept]
 
     low, high = solution.offset_interval
     nearby = np.sort(np.abs(kinks))[min(max(7, len(kinks) // 4), len(kinks) - 1)]
@@ -98,7 +123,8 @@ def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
     label = f"tested: b = 0 and {check.b:.3g}" if check.b else "tested: b = 0"
     layers.ring(ax, np.column_stack([tried, objective(tried)]), label)
     for case, (meaning, color, marker) in CASE_LOOKS.items():
-        here, count = kinks[shown & (cases == case)], (cases == case).sum()
+        here = kinks[shown & (cases == case)]
+        count = (cases == case).sum()
         look = {"color": color, "marker": marker, "markersize": style.mark_size(shown.sum())}
         label = f"{count:,} in case {case}: {meaning}"
         if count:  # a case is counted even if all its rows lie beyond the picture

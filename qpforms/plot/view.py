@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from qpforms.data import inputs
 from qpforms.data.frames import Names
 from qpforms.data.kernels.functions import Precomputed
+from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.form.programs import Program
 from qpforms.numerics.arrays import Array, Index, Matrix, dense
@@ -23,8 +24,8 @@ class View:
     """Arrays cover the program's rows: 2n of them for paired data, the mirror images last."""
 
     solution: Solution
-    given_X: Any = None
-    given_y: Any = None
+    given_X: TableLike | None = None
+    given_y: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         require_solution(self.solution)
@@ -46,6 +47,10 @@ class View:
     def scores(self) -> Array:
         require_classifier(self.solution)
         return np.asarray(self.solution.scores)
+
+    @property
+    def alpha(self) -> Array:
+        return np.asarray(self.solution.alpha)
 
     @property
     def size(self) -> int:
@@ -112,6 +117,7 @@ class View:
             return solution.data.signs
         if solution.rows is not None and solution.rows.signs is not None:
             return solution.rows.signs
+        # Only a model in stored format 0 keeps no labels.
         if self.given_y is not None:
             return inputs.read_labels(self.given_y, self.size)[0]
         # ξ = (1 − y·score)⁺ gives the label away, except at a score of 0.
@@ -136,10 +142,11 @@ class View:
     @cached_property
     def caps(self) -> Array:
         """The upper end of each α's box: infinite without slack, and 0 at zero weight."""
-        solution, data = self.solution, self.solution.data
+        solution = self.solution
+        data = self.solution.data
         if data is None:
             unbounded = np.full(self.size, np.inf)
-            return unbounded if solution.beta is None else solution.alpha + solution.beta
+            return unbounded if solution.beta is None else self.alpha + solution.beta
         weights = np.tile(data.weights, self.size // len(data.weights))
         if not solution.parameter:
             return np.where(weights > 0, np.inf, 0.0)

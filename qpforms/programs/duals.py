@@ -30,8 +30,11 @@ def dual(problem: cp.Problem) -> cp.Problem:
     """
     if not isinstance(problem, Problem):
         raise InputError("problem must come from a qpforms factory, unedited, to have a dual.")
-    program, given = problem.statement.program, Symbols(problem.statement)
-    X, s, n = given.X, np.tile(given.s, program.copies), given.n
+    program = problem.statement.program
+    given = Symbols(problem.statement)
+    X = given.X
+    s = np.tile(given.s, program.copies)
+    n = given.n
     alpha = cp.Variable(len(s), "alpha")
 
     if program.paired:
@@ -41,9 +44,11 @@ def dual(problem: cp.Problem) -> cp.Problem:
         w = X.T @ cp.multiply(given.y, alpha)
         balance = given.y @ alpha
 
-    objective, delta = cp.sum(alpha) - cp.sum_squares(w) / 2, 0
+    objective = cp.sum(alpha) - cp.sum_squares(w) / 2
+    delta = 0
     if program.parameter == "nu":
-        objective, delta = -cp.sum_squares(w) / 2, 1
+        objective = -cp.sum_squares(w) / 2
+        delta = 1
     constraints: list[cp.Constraint] = [(alpha >= 0).set_label("lower")]
     if given.has_slack:
         cost = 1 / (given.parameter * s.sum()) if program.parameter == "nu" else given.parameter

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qpforms.data.data import Data
-from qpforms.data.types import Kernel, Number, TableLike
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import Number, TableLike
 from qpforms.errors import InputError
 from qpforms.form.programs import find_program
 from qpforms.numerics.arrays import Matrix

@@ -1,7 +1,6 @@
 """The six programs in LaTeX, with their equation numbers and sizes."""
 
-from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
-from qpforms.data.types import Kernel
+from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.programs.statement import Statement
 
 _F = r"\langle w, x_i \rangle"

@@ -49,7 +49,9 @@ class Symbols:
 
 def one_class_nu(given: Symbols) -> Written:
     X, s, nu = given.X, given.s, given.parameter
-    w, rho, xi = given.variable("w", given.d), given.variable("rho"), given.variable("xi", given.n)
+    w = given.variable("w", given.d)
+    rho = given.variable("rho")
+    xi = given.variable("xi", given.n)
 
     if not given.has_slack:
         return cp.Minimize(cp.sum_squares(w) / 2 - rho), {"margin": X @ w >= rho}
@@ -71,7 +73,9 @@ def one_class_c(given: Symbols) -> Written:
 
 def soft_margin(given: Symbols) -> Written:
     X, y, s, C = given.X, given.y, given.s, given.parameter
-    w, b, xi = given.variable("w", given.d), given.variable("b"), given.variable("xi", given.n)
+    w = given.variable("w", given.d)
+    b = given.variable("b")
+    xi = given.variable("xi", given.n)
 
     return (
         cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ xi)),  # (3)
@@ -81,7 +85,8 @@ def soft_margin(given: Symbols) -> Written:
 
 def hard_margin(given: Symbols) -> Written:
     X, y = given.X, given.y
-    w, b = given.variable("w", given.d), given.variable("b")
+    w = given.variable("w", given.d)
+    b = given.variable("b")
 
     return (
         cp.Minimize(cp.sum_squares(w) / 2),  # 31.11
@@ -91,7 +96,9 @@ def hard_margin(given: Symbols) -> Written:
 
 def paired(given: Symbols) -> Written:
     X, s, C, n = given.X, given.s, given.parameter, given.n
-    w, b, xi = given.variable("w", given.d), given.variable("b"), given.variable("xi", 2 * n)
+    w = given.variable("w", given.d)
+    b = given.variable("b")
+    xi = given.variable("xi", 2 * n)
 
     return (
         cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ (xi[:n] + xi[n:]))),  # (4)
@@ -105,7 +112,8 @@ def paired(given: Symbols) -> Written:
 
 def paired_no_offset(given: Symbols) -> Written:
     X, s, C, n = given.X, given.s, given.parameter, given.n
-    w, xi = given.variable("w", given.d), given.variable("xi", 2 * n)
+    w = given.variable("w", given.d)
+    xi = given.variable("xi", 2 * n)
 
     return (
         cp.Minimize(cp.sum_squares(w) / 2 + C * (s @ (xi[:n] + xi[n:]))),  # (7)

@@ -74,7 +74,8 @@ class Problem(cp.Problem):
         """
         call = _SOLVE.bind(self, *args, **kwargs)
         call.apply_defaults()
-        given, options = call.arguments, call.arguments["kwargs"]
+        given = call.arguments
+        options = call.arguments["kwargs"]
         chosen = given["solver"], options.pop("method", None), options.pop("solver_path", None)
         if any(chosen) or given["requires_grad"] or given["gp"] or given["nlp"]:
             return super().solve(*args, **kwargs)
@@ -221,7 +222,8 @@ class Problem(cp.Problem):
         self.__init__(
             Statement(TABLE[state["program"]], data, state["parameter"], state["unrounded"])
         )
-        self._status, self._value = state["status"], state["value"]
+        self._status = state["status"]
+        self._value = state["value"]
         self._loaded = state["values"] and Values(*state["values"])
         numbered: list[Any] = self.parameters()
         if state["leaves"]:

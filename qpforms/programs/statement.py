@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from qpforms.data import inputs
 from qpforms.data.data import Data
-from qpforms.data.types import Kernel, Number, TableLike
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import Number, TableLike
 from qpforms.errors import InputError
 from qpforms.form.programs import TABLE, Program
 from qpforms.form.task import Task
@@ -37,7 +38,8 @@ class Statement:
                 raise InputError(f"{program.parameter} must be a scalar, not {parameter.shape}.")
             if parameter.value is not None:
                 _value(program, parameter)
-            value, unrounded = parameter, None
+            value = parameter
+            unrounded = None
         else:
             value = _value(program, parameter)
             unrounded = parameter.item() if isinstance(parameter, np.ndarray) else parameter

@@ -83,7 +83,8 @@ class Values(NamedTuple):
 
     def _in_factor(self, statement: Statement) -> Array | None:
         """A kernel's w = Zᵀα, in the Problem's factor F."""
-        data, alpha = statement.data, self._alpha(statement.program)
+        data = statement.data
+        alpha = self._alpha(statement.program)
         if alpha is None or any(
             value is None for name, value in self.primal.items() if name != "w"
         ):

@@ -36,7 +36,8 @@ class Candidate:
     @classmethod
     def rounding(cls, task: Task, witness: Proof) -> "Candidate":
         """The floats that stand for a witness. With a kernel they are α and the offset."""
-        form, alpha = task.form, None
+        form = task.form
+        alpha = None
         if form.rows.explicit:
             x = rounding.rounded_point(witness)
             if task.data.kernel is not None:

@@ -14,12 +14,12 @@ from qpforms.data.frames import Names
 from qpforms.data.kernels import float32
 from qpforms.data.kernels.factor import LowRankFeatures
 from qpforms.data.kernels.features import FeatureMap, FeatureRows
-from qpforms.data.kernels.functions import RBF
+from qpforms.data.kernels.functions import RBF, Kernel
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.data.kernels.monomials import Monomials
 from qpforms.data.kernels.values import KernelValues, values_for
 from qpforms.data.rows import MatrixRows
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.types import TableLike
 from qpforms.data.unrounded import LONG
 from qpforms.errors import InputError
 from qpforms.naming import public

@@ -105,7 +105,8 @@ class Outcome:
         return form.objective(x, form.slack(form.accurate_shortfalls(x)[0]))
 
     def _judged(self, candidate: Candidate, witness: Proof, tol: float) -> Solution:
-        task, form = self.task, self.task.form
+        task = self.task
+        form = self.task.form
         classifier = classifier_at(task, candidate.x[0])
         own, best = self._proofs(candidate, witness)
         placing = Placing.of(task, candidate, best)
@@ -151,10 +152,13 @@ class Outcome:
         placing: Placing,
         classifier: Classifier,
     ) -> Evaluation:
-        task, form, witness = self.task, self.task.form, self.witness
+        task = self.task
+        form = self.task.form
+        witness = self.witness
         assert own is not None and isinstance(witness, Proof)
         inside, outside = best.shortfalls.sides(best.uncertainty + placing.doubt, placing.shift)
-        alpha, is_own = candidate.alpha, True
+        alpha = candidate.alpha
+        is_own = True
         if alpha is None:
             alpha, is_own = without_traces(form, witness.gamma[0], inside, outside)
         if is_own:
@@ -177,7 +181,8 @@ class Outcome:
 
     def _is_degenerate(self, best: Proof) -> bool | None:
         """Whether w = 0 leaves no classifier, or None if that is not known."""
-        form, rows = self.task.form, self.task.data.rows
+        form = self.task.form
+        rows = self.task.data.rows
         if not form.is_homogeneous:
             # Without labels, w = 0 exactly when the mean is, however small a large C makes w.
             return not self.task.program.labelled and rows.vanishes(self._mean())
@@ -191,7 +196,8 @@ class Outcome:
         return Status.LIMIT if self.run.is_limited else Status.INACCURATE
 
     def _without_point(self) -> Solution:
-        task, form = self.task, self.task.form
+        task = self.task
+        form = self.task.form
         unknown = task.expand(np.full(form.n, np.nan))
         slack = unknown if form.has_slack else None
         slacks, multipliers = by_label(task.program, slack, unknown, slack)
@@ -209,7 +215,9 @@ class Outcome:
     @property
     def _solution(self) -> "partial[Solution]":
         """The constructor, with what every Solution of this outcome shares."""
-        task, run, data = self.task, self.run, self._callers_data()
+        task = self.task
+        run = self.run
+        data = self._callers_data()
         return partial(
             Solution,
             solver=run.solver,
@@ -231,7 +239,9 @@ def _as_shown(
     candidate: Candidate, proof: Proof, sums: KKTSums, residuals: Residuals, tol: float
 ) -> tuple[float, float]:
     """The objective and the relative gap, with the candidate's own slacks and multipliers."""
-    form, objective, gap = proof.form, proof.objective, proof.relative_gap(tol)
+    form = proof.form
+    objective = proof.objective
+    gap = proof.relative_gap(tol)
     breach = 0.0
     if candidate.alpha is not None and not candidate.rounds_witness:
         breach = max(residuals.dual, sums.imbalance(form))
@@ -266,7 +276,9 @@ def _w_error(proof: Proof, witness: Proof) -> float:
 
 def _variables(task: Task, x: Array) -> dict[str, Any]:
     """The entries of `primal` that are not per row."""
-    program, data, d = task.program, task.data, task.form.d
+    program = task.program
+    data = task.data
+    d = task.form.d
     variables: dict[str, Any] = {"w": data.callers_w(x[:d])} if data.kernel is None else {}
     if program.offset:
         variables[program.offset] = program.offset_sign * float(x[d]) + 0.0

@@ -46,7 +46,8 @@ def row_results_of(
     task: Task, classifier: Classifier, shortfalls: Shortfalls, values: RowValues, sets: RowSets
 ) -> RowResults:
     """Values on the form's rows, laid out over the caller's."""
-    data, has_slack = task.data, task.form.has_slack
+    data = task.data
+    has_slack = task.form.has_slack
     return RowResults(
         scores=frozen(scores_of(task, classifier, shortfalls)),
         alpha=frozen(task.expand(values.alpha)),

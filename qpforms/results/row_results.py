@@ -70,7 +70,8 @@ class RowResults:
         is_negative = (
             np.zeros(len(support), bool) if self.signs is None else self.signs[support] < 0
         )
-        negative, positive = support[is_negative], support[~is_negative]
+        negative = support[is_negative]
+        positive = support[~is_negative]
         signed = np.concatenate([-self.alpha[negative], self.alpha[positive]])
         counts = np.array([len(negative), len(positive)])
         return SupportByClass(np.concatenate([negative, positive]), signed, counts)
@@ -132,7 +133,8 @@ def row_names(rows: Index, index: "pandas.Index | None") -> list[str]:
 
 def table_columns(values: Mapping[str, Any], classes: NDArray, predicts: bool) -> dict[str, Any]:
     """The columns of `to_frame` that a program has, in their order."""
-    signs, scores = values.get("signs"), values["scores"]
+    signs = values.get("signs")
+    scores = values["scores"]
     columns = {
         "label": None if signs is None else classes[(signs > 0).astype(np.intp)],
         "prediction": classes[(scores >= 0).astype(np.intp)] if predicts else None,

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from qpforms.certificate.kkt import UNKNOWN, Residuals
 from qpforms.data import inputs
 from qpforms.data.data import Data
-from qpforms.data.types import Kernel, TableLike
+from qpforms.data.kernels.functions import Kernel
+from qpforms.data.types import TableLike
 from qpforms.errors import AccuracyWarning, NoClassifier, NotSeparable
 from qpforms.form.programs import TABLE, Program, stored_program
 from qpforms.naming import public
@@ -264,7 +265,9 @@ class Solution:
 
     def _repr_html_(self) -> str:
         values = {name: cards.plain_zeros(value) for name, value in self._summary().items()}
-        rows, classifier, parts = self.rows, self.classifier, []
+        rows = self.rows
+        classifier = self.classifier
+        parts = []
         if rows is not None and classifier is not None:
             support, on_margin, violators = map(len, rows.sets)
             values["rows"] = (
@@ -287,7 +290,7 @@ class Solution:
 
     def _summary(self) -> dict[str, str]:
         if (weights := self.infeasibility) is not None:
-            rows = weights if inputs.is_dask(weights) else np.flatnonzero(weights)
+            rows: Any = weights if inputs.is_dask(weights) else np.flatnonzero(weights)
             return {
                 "proof": "the class hulls meet" + self._listed(", in a point made of rows ", rows)
             }

@@ -77,7 +77,7 @@ def unpack(stored: Any, guess: Array | None = None) -> Any:
 
 
 def pack_graph(lazy: object) -> State:
-    """Dask's graphs name private functions. So they are sealed, and cannot stop the rest opening."""
+    """Dask's graphs name private functions, so they are sealed: the rest must still open."""
     return {"graph": pickle.dumps(lazy)}
 
 
@@ -89,7 +89,7 @@ def unpack_graph(stored: State) -> Any:
 
 
 def pack_matrix(X: Any) -> Any:
-    if not scipy.sparse.issparse(X):
+    if X is None or isinstance(X, np.ndarray):
         return X
     return {"data": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape}
 

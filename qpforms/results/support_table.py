@@ -20,7 +20,8 @@ def support_table(rows: RowResults, classes: NDArray, index: "pandas.Index | Non
     support = rows.sets.support
     violates = np.zeros(len(rows.alpha), dtype=bool)
     violates[rows.sets.violators] = True
-    capped, free = support[violates[support]], support[~violates[support]]
+    capped = support[violates[support]]
+    free = support[~violates[support]]
     free = _largest(rows.alpha, free, max(SHOWN_ROWS - len(capped), SHOWN_ROWS // 2))
     capped = _largest(rows.alpha if rows.xi is None else rows.xi, capped, SHOWN_ROWS - len(free))
     shown = np.append(free, capped)

@@ -6,8 +6,7 @@ from dataclasses import astuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
-from qpforms.data.types import Kernel
+from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.form.programs import Program
 from qpforms.numerics.arrays import Array
 

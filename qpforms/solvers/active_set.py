@@ -166,8 +166,9 @@ class _Pivoting:
         if self.basis is not None and self.basis.fixes_offsets:
             return self.basis
         form = self.form
-        for group in where(~form.incidence(self.index).any(axis=0)) if form.has_offset else ():
-            anchor = self._anchor(group, proof.r, proof.residual[form.d + group])
+        anchors_in_group = np.count_nonzero(form.incidence(self.index), axis=0)
+        for group in where(anchors_in_group == 0).tolist() if form.has_offset else ():
+            anchor = self._anchor(group, proof.r, float(proof.residual[form.d + group]))
             self.index = np.append(self.index, anchor)
         self.basis = Basis(form, self.index)
         self.moves = []
@@ -180,7 +181,8 @@ class _Pivoting:
         direction = form.a * (1.0 if imbalance >= 0 else -1.0)
         can_move = is_member & (np.where(direction > 0, room(form, self.gamma), self.gamma[0]) > 0)
         if not can_move.any():  # all are capped, as at ν = 1, where ρ starts at the largest score
-            direction, can_move = -direction, is_member
+            direction = -direction
+            can_move = is_member
         return int(np.argmax(np.where(can_move, direction * r, -np.inf)))
 
     def _step(self, dx: Array, d_alpha: Array) -> bool:
@@ -215,7 +217,8 @@ class _Pivoting:
         """Move γ by up to limit·step. Return how far it went, and the position that hit a bound."""
         if not len(index):
             return limit, None
-        part, caps = self.gamma[:, index], self.form.caps[index]
+        part = self.gamma[:, index]
+        caps = self.form.caps[index]
         space = np.maximum(np.where(step > 0, (caps - part[0]) - part[1], part[0]), 0.0)
         if limit < np.inf:  # a bound that only noise would cross does not block
             space += DOUBLE_DOUBLE_NOISE * (part[0].max() + np.abs(self.form.needed).max())

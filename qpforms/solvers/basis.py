@@ -97,7 +97,8 @@ class Basis:
 
     def newton(self, r: Array, residual: Array) -> tuple[Array, Array]:
         """The steps in x and in the basis' α that cancel its shortfalls and the stationarity."""
-        form, d = self.form, self.form.d
+        form = self.form
+        d = self.form.d
         anchors, rest, incidence, anchor_rows, _, columns = self.reduced
         dx = -residual
         dw = dx[columns]

@@ -40,7 +40,8 @@ def contradiction(form: Form) -> Array | None:
 
 def find(form: Form, clock: Clock) -> Array | None:
     """The weights, or None if none were proven to exist."""
-    rows, everything = form.rows, np.arange(form.n)
+    rows = form.rows
+    everything = np.arange(form.n)
     if isinstance(rows, KernelRows):
         gram = rows.matrix.given
         if gram is None or form.n * rows.d > MAX_ENTRIES:
@@ -66,7 +67,8 @@ def find(form: Form, clock: Clock) -> Array | None:
 
 def survives_rounding(task: Task, weights: Array) -> bool:
     """Whether an overlap of the rows in float64 is one of the caller's own numbers too."""
-    points, form = task.data.points, task.form
+    points = task.data.points
+    form = task.form
     if not isinstance(points, UnroundedRows):
         return True
     support = where(weights > 0)

@@ -93,7 +93,8 @@ def test_another_versions_files_are_removed_unread(package):
 
 
 def test_an_upgrade_under_a_running_process_leaves_no_old_code_for_the_next(package):
-    upgrade = "import pathlib, time, qpforms.numerics.jit, qpforms.deep.constants as old; time.sleep(0.05);"
+    upgrade = "import pathlib, time, qpforms.numerics.jit, qpforms.deep.constants as old;"
+    upgrade += "time.sleep(0.05);"
     upgrade += "pathlib.Path(old.__file__).write_text('STEP = 5.0');"
     assert run(package, upgrade + CALL) == (2, False)
     assert run(package) == (6, False)

@@ -180,7 +180,8 @@ def _numbers(table: Table, cells: Any, columns: list[Any], mark: str | None) -> 
         mark = mark or numerals.decimal_mark(cells, table.semicolons)
         X: Any = numerals.numbers(cells, mark)
     else:
-        X, mark = cells.astype(float, copy=False), mark or "."
+        X = cells.astype(float, copy=False)
+        mark = mark or "."
     if np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
         return X, mark
     entries = scipy.sparse.coo_array(X)

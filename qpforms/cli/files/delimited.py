@@ -41,7 +41,9 @@ def read_delimited(lines: list[str], layout: Layout) -> Table:
     names = names or (header and header.cells)
     width = len(names) if names else shape.width
 
-    blocks, numbers, rows = [], [], chain(body, records)
+    blocks = []
+    numbers = []
+    rows = chain(body, records)
     while block := list(islice(rows, 1 + 100_000 // width)):
         blocks.append(np.array([record.fitted(width) for record in block], dtype=TEXT))
         numbers += [record.line for record in block]
@@ -50,7 +52,8 @@ def read_delimited(lines: list[str], layout: Layout) -> Table:
     kind = f"{DELIMITERS.get(delimiter, delimiter)}-separated" if width > 1 else "text"
     where = f"header on line {header.line}" if header else "@attribute header" if names else None
     table = Table(f"{kind}, {where or 'no header'}", np.concatenate(blocks), names or None)
-    table.lines, table.semicolons = np.array(numbers), delimiter == ";"
+    table.lines = np.array(numbers)
+    table.semicolons = delimiter == ";"
     table.label = table.find(output, "@outputs") if output else None
     table.notes = [
         f"skipped line {t.line}, above the table: {lines[t.line - 1]!r:.60}" for t in titles
@@ -63,7 +66,8 @@ def _take_attributes(lines: list[str]) -> tuple[list[str], str | None]:
     first = next((line.strip() for line in lines if line.strip()[:1] not in ("", "%")), "")
     if not first.lower().startswith("@relation"):
         return [], None
-    names, output = [], None
+    names = []
+    output = None
     for k, line in enumerate(lines):
         if found := re.match(r"""(?i)\s*@attribute\s+('.*?'|".*?"|[^\s{]+)""", line):
             names.append(found[1].strip("'\""))
@@ -99,7 +103,8 @@ def _records(lines: list[str], delimiter: str) -> Iterator[Record]:
     if delimiter == " ":
         lines = [line.replace("\t", " ") for line in lines]
     ended = (line.strip(" ") + "\n" for line in lines)
-    reader, line = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True), 1
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):

@@ -40,7 +40,8 @@ def read_table(path: Path, layout: Layout) -> Table:
 def _text(content: bytes, layout: Layout) -> Table:
     given = [layout.encoding] if layout.encoding else []
     decoded = UnicodeDammit(content, given, user_encodings=ENCODINGS)
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+    text = decoded.unicode_markup or ""
+    encoding = decoded.original_encoding
     if given and [encoding] != given:
         raise InputError(f"The file is not in the --encoding {layout.encoding}.")
     if "\0" in text or decoded.contains_replacement_characters:
@@ -66,7 +67,8 @@ def _libsvm(lines: list[str]) -> Table:
     try:
         X, y = load(lines)
     except (ValueError, OverflowError) as error:
-        low, high = 0, len(lines)  # the reader names no line, so halve the file until one is left
+        low = 0
+        high = len(lines)  # the reader names no line, so halve the file until one is left
         while high - low > 1:
             middle = (low + high) // 2
             try:
@@ -102,7 +104,8 @@ def _npz(file: io.BytesIO) -> Table:
         raise InputError("This is a workbook or a zip archive. Save the table as CSV.")
     file.seek(0)
     if "format" in arrays:
-        X, arrays = scipy.sparse.csr_array(scipy.sparse.load_npz(file)), {}
+        X = scipy.sparse.csr_array(scipy.sparse.load_npz(file))
+        arrays = {}
     elif all(part in arrays for part in _SPARSE_PARTS):
         *parts, shape = (arrays.pop(part) for part in _SPARSE_PARTS)
         X = scipy.sparse.csr_array(tuple(parts), shape=tuple(shape))

@@ -157,7 +157,8 @@ def _has_numbers_for_names(record: Record, shape: Shape) -> bool:
 
 def _as_names(numbered: dict[str, Counter[str]], beside_words: bool) -> tuple[bool, bool]:
     """Whether some numbers are surely, and whether possibly, the names of the cells below them."""
-    n, columns = len(numbered), list(numbered.values())
+    n = len(numbered)
+    columns = list(numbered.values())
     fractional = [any(re.search(r"\d[.,]\d", cell) for cell in below) for below in columns]
     if list(numbered) == list(map(str, range(n))):
         return sum(fractional) >= 2 and (beside_words or n > 2), n > 3 or sum(fractional) == 2
@@ -171,7 +172,8 @@ def _as_names(numbered: dict[str, Counter[str]], beside_words: bool) -> tuple[bo
         return unlike, others if n > 1 else bool(dwarfs.all())
     if n < 2 or columns[0].total() < 3:
         return False, False
-    whole, rising = all(map(str.isdigit, numbered)), n > 2 and (steps > 0).all()
+    whole = all(map(str.isdigit, numbered))
+    rising = n > 2 and (steps > 0).all()
     evenly = rising and whole and np.ptp(steps) == 0
     return False, bool((dwarfs.all() and (whole or rising)) or (evenly and all(fractional)))
 

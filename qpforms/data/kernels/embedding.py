@@ -8,13 +8,12 @@ from qpforms.data import inputs
 from qpforms.data.kernels.defect import read_gram
 from qpforms.data.kernels.factor import LowRankFeatures
 from qpforms.data.kernels.features import FeatureRows
-from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
+from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.data.kernels.matrix import Budget, KernelMatrix
 from qpforms.data.kernels.monomials import Monomials
 from qpforms.data.kernels.values import CallableValues, PolynomialValues, RBFValues
 from qpforms.data.rows import MatrixRows, Rows
-from qpforms.data.types import Kernel
 from qpforms.data.unrounded import LONG
 from qpforms.errors import InputError
 from qpforms.numerics.arrays import EPS, dense, length, squared_lengths

@@ -25,7 +25,8 @@ class LowRankFeatures:
     rounding = 2 * EPS
 
     def __init__(self, pivots: KernelValues, inverse: Array) -> None:
-        self.pivots, self.count = pivots, pivots.n
+        self.pivots = pivots
+        self.count = pivots.n
         self.inverse = inverse  # each row of L⁻¹ as three vectors that add up to it, side by side
 
     @classmethod

@@ -50,12 +50,15 @@ class FeatureRows(SplitRows):
     ) -> None:
         super().__init__(X, low, feature_error, extent)
         self.feature_error = feature_error
-        self.phi, self.sources, self.flip = phi, sources, flip
+        self.phi = phi
+        self.sources = sources
+        self.flip = flip
 
     @classmethod
     def of(cls, phi: FeatureMap, X: Matrix, input_error: float = 0.0) -> "FeatureRows":
         """`input_error` is the relative error that the rounding of X causes in a feature."""
-        sources, flip = phi.sources(X), np.ones(X.shape[0])
+        sources = phi.sources(X)
+        flip = np.ones(X.shape[0])
         if len(flip) * phi.count > MAX_PRECISE_ENTRIES:
             return cls(phi(X), None, phi.rounding + input_error, phi, sources, flip)
         (high, low), error = phi.precise(sources)
@@ -69,9 +72,8 @@ class FeatureRows(SplitRows):
 
     def _signed(self, index: Index, signs: Any, extent: Extent | None) -> "FeatureRows":
         column = np.reshape(signs, (-1, 1))
-        X, low = (
-            dense(self.X[index]) * column,
-            None if self.low is None else dense(self.low[index]) * column,
-        )
-        sources, flip = self.sources[index], self.flip[index] * signs
+        X = dense(self.X[index]) * column
+        low = None if self.low is None else dense(self.low[index]) * column
+        sources = self.sources[index]
+        flip = self.flip[index] * signs
         return FeatureRows(X, low, self.feature_error, self.phi, sources, flip, extent)

@@ -22,14 +22,18 @@ LARGEST_ENTRY, LARGEST_SQUARE = 1e16, 1e31
 
 def rbf_sums(gamma: float, points: Array, w: Array, X: Matrix) -> tuple[Array, Array]:
     """Σ_j w_j·k(x, points_j) for each row x, and its error, which is infinite if it is unknown."""
-    n, centre, largest = X.shape[0], points.mean(axis=0), np.abs(w).max()
+    n = X.shape[0]
+    centre = points.mean(axis=0)
+    largest = np.abs(w).max()
     # A value is off by this times 1 + |a|²/2 + |b|²/2, so long as that product is small.
     unit = (len(centre) + 16) * 2.0**-23
     columns, others = _lifted(points - centre, gamma)
     if unit > COARSEST or others.max() >= LARGEST_SQUARE / 10:
         return np.zeros(n), np.full(n, np.inf)
-    columns[:, -2], columns[:, -1] = 1.0, -others  # so that a product of rows is the exponent
-    shares, sums = (np.abs(w) / largest).astype(np.float32), np.zeros((n, 2))
+    columns[:, -2] = 1.0
+    columns[:, -1] = -others  # so that a product of rows is the exponent
+    shares = (np.abs(w) / largest).astype(np.float32)
+    sums = np.zeros((n, 2))
     for start in range(0, n, _BLOCK):
         block = slice(start, start + _BLOCK)
         rows, own = _lifted(dense(X[block]) - centre, gamma)
@@ -47,7 +51,8 @@ def _lifted(X: Array, gamma: float) -> tuple[Singles, Singles]:
     a = np.clip(X * (2 * gamma / math.log(2)) ** 0.5, -LARGEST_ENTRY, LARGEST_ENTRY)
     halves = squared_lengths(a) / 2
     rows = np.ones((len(a), a.shape[1] + 2), dtype=np.float32)
-    rows[:, :-2], rows[:, -2] = a, -np.minimum(halves, LARGEST_SQUARE)
+    rows[:, :-2] = a
+    rows[:, -2] = -np.minimum(halves, LARGEST_SQUARE)
     return rows, -rows[:, -2]
 
 
@@ -56,10 +61,13 @@ def _add(
     exponents: Singles, own: Singles, others: Singles, w: Array, shares: Singles, sums: Array
 ) -> None:
     for i in range(len(own)):
-        total, doubt, size = 0.0, np.float32(0), own[i] + np.float32(1)
+        total = 0.0
+        doubt = np.float32(0)
+        size = own[i] + np.float32(1)
         for j in range(len(w)):
             x = max(exponents[i, j], _FLOOR)
-            whole, value = np.floor(x + np.float32(0.5)), _TAYLOR[6]
+            whole = np.floor(x + np.float32(0.5))
+            value = _TAYLOR[6]
             for k in range(5, -1, -1):
                 value = value * (x - whole) + _TAYLOR[k]
             value *= np.int32((np.int32(whole) + 127) << 23).view(np.float32)

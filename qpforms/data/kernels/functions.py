@@ -1,10 +1,14 @@
 """The kernels that users can name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from qpforms.data import inputs
+from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.naming import public
+from qpforms.numerics.arrays import Matrix
 
 MAX_DEGREE = 100
 
@@ -69,3 +73,8 @@ class Precomputed:
 
     To predict, pass k(new rows, training rows).
     """
+
+
+# k(A, B) returns the matrix of values between the rows of A and those of B.
+KernelFunction: TypeAlias = Callable[[Matrix, Matrix], TableLike]
+Kernel: TypeAlias = RBF | Polynomial | Precomputed | KernelFunction

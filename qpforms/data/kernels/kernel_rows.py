@@ -28,8 +28,11 @@ class KernelRows(Rows):
         self, matrix: KernelMatrix, index: Index, flip: Array, entry_error: float = 0.0
     ) -> None:
         self.entry_error = entry_error
-        self.matrix, self.index, self.flip = matrix, index, flip
-        self.n, self.d = len(index), matrix.n
+        self.matrix = matrix
+        self.index = index
+        self.flip = flip
+        self.n = len(index)
+        self.d = matrix.n
         radius = float(matrix.norms[index].max()) * (1 + LENGTH_ERROR)
         self.extent = Extent(-radius * matrix.norms, radius * matrix.norms, radius, self.d)
 

@@ -36,7 +36,7 @@ class Budget:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """K·w as a double-double: a start with the error `start_error`, plus changes to w in plain floats."""
+    """K·w as a double-double: a start with `start_error`, plus changes in plain floats."""
 
     table: KernelValues
     w: Array
@@ -75,19 +75,24 @@ class KernelMatrix:
         defect: Array | None = None,
     ) -> None:
         self.defect = defect  # of a given matrix that is not proven semidefinite
-        self.table, self.norms, self.budget, self.given = table, norms, budget, gram
+        self.table = table
+        self.norms = norms
+        self.budget = budget
+        self.given = gram
         self.n = n = table.n
         self.capacity = n if gram is not None else int(min(n, max(budget.cache_bytes / (8 * n), 4)))
         self._rows = gram
         self._slot = np.full(n, -1) if gram is None else np.arange(n)
-        self._owner, self._last_use = np.full(self.capacity, -1), np.zeros(self.capacity)
+        self._owner = np.full(self.capacity, -1)
+        self._last_use = np.zeros(self.capacity)
         self._time = 1
         self._room = min(self.capacity, FIRST_ROOM) if table.is_cheap else self.capacity
         self.last: Product | None = None
 
     def keep_rows(self, budget: Budget) -> None:
         """Cache even a cheap kernel's rows, as many solves will want the same."""
-        self.budget, self._room = budget, self.capacity
+        self.budget = budget
+        self._room = self.capacity
 
     @classmethod
     def of_gram(
@@ -101,10 +106,12 @@ class KernelMatrix:
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         """Fill the top left of `out` with K[index][:, index], times the signs on both sides."""
-        slots, self._room = self._slot[index], min(max(self._room, len(index)), self.capacity)
+        slots = self._slot[index]
+        self._room = min(max(self._room, len(index)), self.capacity)
         self._last_use[slots[slots >= 0]] = self._time
         # Whole rows are worth computing only for multipliers that move, which is not known yet.
-        uncached, fresh = np.flatnonzero(slots < 0), np.empty((0, 0))
+        uncached = np.flatnonzero(slots < 0)
+        fresh = np.empty((0, 0))
         if len(uncached):
             table = self.table.take(index[uncached])
             fresh = table.values(table.points)
@@ -131,7 +138,9 @@ class KernelMatrix:
     def sharpened(self, product: Product, index: Index) -> Product:
         """The product with some entries computed again to 30 digits, which becomes the last."""
         support = np.flatnonzero(product.w)
-        w, values, error = product.w[support], product.values.copy(), product.error.copy()
+        w = product.w[support]
+        values = product.values.copy()
+        error = product.error.copy()
         least = self.table.precise_error * (self.norms @ np.abs(product.w)) * self.norms
         index = index[error[index] > WORTH_SHARPENING * least[index]]
         if not len(index):
@@ -155,8 +164,10 @@ class KernelMatrix:
             sums = [self.times(np.maximum(change, 0.0)), self.times(np.minimum(change, 0.0))]
             size = sums[0][0] - sums[1][0]
         else:
-            sums, size = [self.times(change)], self.norms * (self.norms @ np.abs(change))
-        values, effort = precise.add(base.values, *sums), base.effort + np.abs(change)
+            sums = [self.times(change)]
+            size = self.norms * (self.norms @ np.abs(change))
+        values = precise.add(base.values, *sums)
+        effort = base.effort + np.abs(change)
         return Product(self.table, w.copy(), values, base.start_error, effort, base.size + size)
 
     def _add(self, slots: Index, coef: Array, out: Array) -> None:
@@ -203,7 +214,9 @@ class KernelMatrix:
             self._slot[evicted[evicted >= 0]] = -1
             for block in self.table.blocks(len(missing)):
                 self.table.fill(self.table.points[missing[block]], self._storage(), free[block])
-            self._slot[missing], self._owner[free], self._last_use[free] = free, missing, self._time
+            self._slot[missing] = free
+            self._owner[free] = missing
+            self._last_use[free] = self._time
         return self._slot[index]
 
 

@@ -18,7 +18,8 @@ class Monomials:
     """A `FeatureMap` on d columns. In its sources, a constant column stands for coef0."""
 
     def __init__(self, kernel: Polynomial, d: int) -> None:
-        self.kernel, self.columns = kernel, d + (kernel.coef0 > 0)
+        self.kernel = kernel
+        self.columns = d + (kernel.coef0 > 0)
         self.count = math.comb(self.columns + kernel.degree - 1, kernel.degree)
         self.rounding = (kernel.degree + 1) * EPS
 

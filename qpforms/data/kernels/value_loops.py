@@ -36,14 +36,13 @@ def gaussian(
     """
     reduced, powers = np.empty(_STRIP), np.empty(_STRIP)
     for i in range(len(slots)):
-        own, count = sizes[i], 0
+        own = sizes[i]
+        count = 0
         for start in range(0, len(others), _STRIP):  # two short loops pipeline better than one
             stop = start + _STRIP
-            source, target, rest = (
-                products[i, start:stop],
-                out[slots[i], start:stop],
-                others[start:stop],
-            )
+            source = products[i, start:stop]
+            target = out[slots[i], start:stop]
+            rest = others[start:stop]
             for j in range(len(source)):
                 size = own + rest[j]
                 x = fma(scale, source[j], -size)
@@ -58,9 +57,12 @@ def gaussian(
                 count += doubt
             for j in range(len(source)):
                 r = reduced[j]
-                even, odd, square = _TAYLOR[12], _TAYLOR[13], r * r
+                even = _TAYLOR[12]
+                odd = _TAYLOR[13]
+                square = r * r
                 for n in range(10, 0, -2):
-                    even, odd = fma(even, square, _TAYLOR[n]), fma(odd, square, _TAYLOR[n + 1])
+                    even = fma(even, square, _TAYLOR[n])
+                    odd = fma(odd, square, _TAYLOR[n + 1])
                 target[j] = (1.0 + fma(square, fma(odd, r, even), r)) * powers[j]
         unsure[i] = count
 
@@ -97,9 +99,13 @@ def add_rows(rows: Array, slots: Index, coef: Array, first: int, last: int, out:
     """
     high, low = out[0, first:last], out[1, first:last]
     for k in range(0, len(slots), 4):
-        a, b = rows[slots[k], first:last], rows[slots[k + 1], first:last]
+        a = rows[slots[k], first:last]
+        b = rows[slots[k + 1], first:last]
         c, d = rows[slots[k + 2], first:last], rows[slots[k + 3], first:last]
-        p, q, r, s = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
+        p = coef[k]
+        q = coef[k + 1]
+        r = coef[k + 2]
+        s = coef[k + 3]
         for j in range(len(high)):
             high[j], carry = two_sum(high[j], fma(p, a[j], q * b[j]) + fma(r, c[j], s * d[j]))
             low[j] += carry
@@ -120,7 +126,9 @@ def gather(
     m = len(slots)
     for i in range(m):
         if slots[i] >= 0:
-            source, target, sign = rows[slots[i]], out[i], signs[i]
+            source = rows[slots[i]]
+            target = out[i]
+            sign = signs[i]
             for j in range(m):
                 target[j] = sign * signs[j] * source[np.uint64(columns[j])]
     for start in range(0, m, 64):  # in strips, to stay in the processor's cache

@@ -30,7 +30,8 @@ class KernelValues(ABC):
     is_positive = False  # whether no value is negative
 
     def __init__(self, kernel: Any, points: Matrix) -> None:
-        self.kernel, self.points = kernel, points
+        self.kernel = kernel
+        self.points = points
         self.n, self.d = points.shape
 
     @property
@@ -124,9 +125,12 @@ class RBFValues(_InnerProductValues):
     is_positive = True
 
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
-        shifted, gamma = self._shifted(A), self.kernel.gamma
-        products, sizes = self._products(shifted), gamma * squared_lengths(shifted)
-        unsure, others = np.empty(len(slots), dtype=np.intp), self._sizes
+        shifted = self._shifted(A)
+        gamma = self.kernel.gamma
+        products = self._products(shifted)
+        sizes = gamma * squared_lengths(shifted)
+        unsure = np.empty(len(slots), dtype=np.intp)
+        others = self._sizes
 
         def job(part: slice) -> None:
             value_loops.gaussian(
@@ -161,7 +165,8 @@ class RBFValues(_InnerProductValues):
 
     def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
         X, squares = self._exactly_shifted, self._precise_squares
-        transposed, others = _by_feature(X[columns]), squares[:, columns]
+        transposed = _by_feature(X[columns])
+        others = squares[:, columns]
         for i in rows:
             own = np.broadcast_to(squares[:, i, None], others.shape)
             distances = precise.add(own, others, -2 * precise_values.products(X, i, transposed))
@@ -187,7 +192,8 @@ class RBFValues(_InnerProductValues):
     def _squared_distances(self, A: Matrix, i: Index, j: Index) -> Array:
         """|A[i] − points[j]|² for each pair."""
         A = dense(A) if isinstance(self.points, np.ndarray) else scipy.sparse.csr_array(A)
-        out, step = np.empty(len(i)), 1 + BLOCK_ENTRIES // (2 * self._terms)
+        out = np.empty(len(i))
+        step = 1 + BLOCK_ENTRIES // (2 * self._terms)
         for start in range(0, len(i), step):
             part = slice(start, start + step)
             out[part] = squared_lengths(A[i[part]] - self.points[j[part]])
@@ -226,8 +232,10 @@ class PolynomialValues(_InnerProductValues):
         return unit * self.kernel.degree * (self._terms + 4) * (self.norms() @ size) * self.norms(A)
 
     def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
-        kernel, transposed = self.kernel, _by_feature(self.points[columns])
-        gamma, coef0 = np.array([[kernel.gamma], [0.0]]), np.full(len(columns), kernel.coef0)
+        kernel = self.kernel
+        transposed = _by_feature(self.points[columns])
+        gamma = np.array([[kernel.gamma], [0.0]])
+        coef0 = np.full(len(columns), kernel.coef0)
         for i in rows:
             base = precise.add(
                 precise.times(precise_values.products(self.points, i, transposed), gamma), coef0

@@ -73,7 +73,9 @@ class Source(ABC):
         """`head` is X without its rows. Blocks without rows are left out of `counts`."""
         self.counts = np.array(counts, dtype=np.intp)
         self.firsts = self.counts.cumsum() - self.counts
-        self.n, self.head, self.weights_name = int(self.counts.sum()), head, weights_name
+        self.n = int(self.counts.sum())
+        self.head = head
+        self.weights_name = weights_name
         self.d = head.shape[1] if head.ndim > 1 else 1
         self.columns = None if isinstance(head, np.ndarray) else frames.read_frame(head)[1]
         self.passes = 0

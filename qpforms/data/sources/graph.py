@@ -57,7 +57,8 @@ class DaskSource(Source):
 
     def reduce(self, job: Callable[[Piece], Reply], *merges: Callable[[Any], Any]) -> Any:
         self.passes += 1
-        replies, rules = self._map(job), _node(merges)
+        replies = self._map(job)
+        rules = _node(merges)
         while len(replies) > 1:
             groups = (replies[k : k + FAN_IN] for k in range(0, len(replies), FAN_IN))
             replies = [delayed(merge)(rules, *group) for group in groups]
@@ -107,7 +108,8 @@ class DaskSource(Source):
             raise InputError(
                 f"{name} has length {sum(counts)}, but needs {self.n} entries: one per row of X."
             )
-        ends, aligned = np.cumsum(counts), []
+        ends = np.cumsum(counts)
+        aligned = []
         for first, count in spans:
             low, high = np.searchsorted(ends, [first, first + count - 1], side="right")
             some = [parts[k] for k in range(low, high + 1) if counts[k]]

@@ -49,7 +49,8 @@ class DualState:
         return self.form.rows.combine(self.flips * self.v)
 
     def estimate(self) -> Estimate:
-        alpha, form = np.abs(self.v), self.form
+        alpha = np.abs(self.v)
+        form = self.form
         gamma = np.where(alpha >= self.high - self.low, form.caps, alpha / form.kappa)
         return Estimate(form.point(self.w, self.offsets()), gamma)
 
@@ -58,7 +59,8 @@ class DualState:
 
     def values(self) -> tuple[float, float]:
         """The dual objective, and the gap to the primal one at the best offset."""
-        form, alpha = self.form, np.abs(self.v)
+        form = self.form
+        alpha = np.abs(self.v)
         r = self.signs * self.G - form.offset_terms(self.offsets())
         gap = (self.high - self.low - alpha) @ np.maximum(r, 0) + alpha @ np.maximum(-r, 0)
         return float((form.q * alpha).sum() + self.v @ self.G) / 2, float(gap)
@@ -70,7 +72,8 @@ class DualState:
         return index[np.argsort(self.form.group[index], kind="stable")]
 
     def block(self, index: Index) -> DualBlock:
-        form, m = self.form, len(index)
+        form = self.form
+        m = len(index)
         Q = np.empty((m + 1, m + 1))
         form.rows.gram(index, self.flips[index], Q)
         Q[m] = Q[:, m] = 0.0
@@ -121,7 +124,8 @@ class _Violations:
         is_free = can_rise & can_fall
         rising = np.where(can_rise, state.G, -np.inf)
         falling = np.where(can_fall, state.G, np.inf)
-        levels, worst = np.zeros(form.groups), 0.0
+        levels = np.zeros(form.groups)
+        worst = 0.0
         for group in range(form.groups):
             rows = form.members(group)
             top, bottom = float(rising[rows].max()), float(falling[rows].min())
@@ -145,10 +149,12 @@ class _Violations:
 
 def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
     """Improve the state until its relative gap is below tol or, if that is 0, as far as it goes."""
-    best, stalls = np.inf, 0
+    best = np.inf
+    stalls = 0
     while stalls < MAX_STALLS and clock.tick("SMO"):
         violations = _Violations.of(state)
-        worst, floor = violations.worst, state.resolution()
+        worst = violations.worst
+        floor = state.resolution()
         if worst <= 2 * floor or (tol and worst < violations.unit and _is_within(state, tol)):
             return
 

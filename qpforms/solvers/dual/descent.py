@@ -63,7 +63,8 @@ class Descent:
 
     @property
     def gamma(self) -> Array:
-        alpha, form = self.table[:, ALPHA], self.form
+        alpha = self.table[:, ALPHA]
+        form = self.form
         return np.where(alpha >= self.table[:, CAP], form.caps, alpha / form.kappa)
 
     def solve(self, budget: float, trial: float, clock: Clock) -> bool:
@@ -74,8 +75,10 @@ class Descent:
         form = self.form
         active = everything = np.arange(form.n)
         one_pass = float(self.lengths.sum()) + descent_loops.ROW_COST * form.n
-        least_violation, highest_value = np.inf, -np.inf
-        free, stalls = np.inf, 0
+        least_violation = np.inf
+        highest_value = -np.inf
+        free = np.inf
+        stalls = 0
         while self.work < budget and stalls < MAX_STALLS and clock.tick("coordinate descent"):
             noise = self._noise()
             self._improve(active, self.work + PASSES_PER_REVIEW * one_pass, noise)
@@ -85,7 +88,8 @@ class Descent:
             value, total = self._take_stock(everything)
             if violation <= noise and np.abs(self.imbalance).max() <= BALANCE_NOISE * total:
                 return True
-            free_before, free = free, np.count_nonzero(self.is_free)
+            free_before = free
+            free = np.count_nonzero(self.is_free)
             is_crawling = free > max(TOO_MANY_FREE * len(self.x), STAYING_FREE * free_before)
             if is_crawling and self.work > trial:
                 return False

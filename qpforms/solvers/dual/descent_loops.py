@@ -56,7 +56,8 @@ def sweep(
 
     The imbalance is penalised, and after each sweep t moves against it.
     """
-    n, visited = len(order), 0
+    n = len(order)
+    visited = 0
     t = x[len(x) - len(imbalance) :]
     state = np.uint64(seed)
     for _ in range(count):
@@ -94,7 +95,9 @@ def review(
 
     Return the most of that, and its mean over the free rows.
     """
-    worst, total, free = -HUGE, 0.0, 0
+    worst = -HUGE
+    total = 0.0
+    free = 0
     scores(X, index, x, pressure)
     for k in range(len(index)):
         i = np.uint64(index[k])
@@ -157,7 +160,8 @@ def conjugate_gradients(
         if smaller(alpha[k], caps[k] - alpha[k]) < STUCK_AT_BOUND * noise * scale[k]:
             scale[k] = 0.0
 
-    previous, goal = np.inf, -1.0
+    previous = np.inf
+    goal = -1.0
     taken = pins = 0
     while taken < count and pins <= MAX_PINS:
         energy, total = _absorb_levels(own, r, t)
@@ -173,11 +177,13 @@ def conjugate_gradients(
         scores(X, free, image, response)
         curvature = dot(coef, None, response)
 
-        step, blocker = energy / larger(curvature, FLAT * energy), -1
+        step = energy / larger(curvature, FLAT * energy)
+        blocker = -1
         for k in range(m):
             space = caps[k] - alpha[k] if direction[k] > 0 else alpha[k]
             if step * abs(direction[k]) > space:
-                step, blocker = space / abs(direction[k]), k
+                step = space / abs(direction[k])
+                blocker = k
         for k in range(m):
             alpha[k] = smaller(larger(alpha[k] + step * direction[k], 0.0), caps[k])
             r[k] -= step * sign[k] * response[k]

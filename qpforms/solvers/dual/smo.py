@@ -54,7 +54,8 @@ class DualBlock:
 
     def solve(self, tol: float, clock: Clock) -> None:
         """Alternate SMO, which finds the free multipliers, with Newton steps, which place them."""
-        best, stalls = np.inf, 0
+        best = np.inf
+        stalls = 0
         lengths = np.sqrt(np.abs(self.Q.diagonal()))
         while stalls < MAX_STALLS and clock.tick("SMO"):
             # As the multipliers grow, so does the violation that rounding alone explains.
@@ -161,7 +162,7 @@ class _Face:
 
 
 @register_jitable
-def _tag(value: float, index: int) -> float:
+def _tag(value: float, index: int | np.int64) -> float:
     """The value with an index in its last bits, so that a vectorised maximum also says where."""
     return np.int64(np.float64(value).view(np.int64) & -MAX_SIZE | index).view(np.float64)
 
@@ -202,9 +203,11 @@ def _steps(
         violation = -HUGE
         first, last = np.uint64(0), np.uint64(0)
         for group in range(len(levels)):
-            start, stop = np.uint64(starts[group]), np.uint64(starts[group + 1])
+            start = np.uint64(starts[group])
+            stop = np.uint64(starts[group + 1])
             level = levels[group]
-            top, bottom = -HUGE, HUGE
+            top = -HUGE
+            bottom = HUGE
             for k in range(start, stop):
                 G[k] = g = G[k] - step * (row_i[k] - row_j[k])
                 top = larger(top, _tag(g - level + no_rise[k], np.int64(k)))
@@ -214,7 +217,10 @@ def _steps(
             riser = _untag(top) if top > -HUGE / 2 else starts[group]
             own = G[riser] + no_rise[riser] - bottom
             if group == 0 or own > violation:
-                violation, i, first, last = own, riser, start, stop
+                violation = own
+                i = riser
+                first = start
+                last = stop
         if taken < 0:
             continue
         if violation <= tol or taken == count:
@@ -240,5 +246,6 @@ def _steps(
         for moved in (i, j):
             no_rise[moved] = 0.0 if v[moved] < high[moved] else -HUGE
             no_fall[moved] = 0.0 if v[moved] > low[moved] else HUGE
-        pair[0], pair[1] = i, j
+        pair[0] = i
+        pair[1] = j
     return 0.0

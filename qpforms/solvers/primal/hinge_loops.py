@@ -107,10 +107,13 @@ def scan(
 
     Returns their moment, as one row, and the list, caps and r of those within reach.
     """
-    n, count = len(index), 0
+    n = len(index)
+    count = 0
     moment = np.zeros((1, len(x)))
     balances = np.zeros(len(x) - first_offset)
-    live, live_caps, r = np.empty(n, np.intp), np.empty(n), np.empty(n)
+    live = np.empty(n, np.intp)
+    live_caps = np.empty(n)
+    r = np.empty(n)
     reached, coef = np.empty(CHUNK), np.empty(CHUNK)
     for first in range(0, n, CHUNK):
         rows = index[first : first + CHUNK]
@@ -156,9 +159,11 @@ def round_off(
     Returns the number of rows within ±h, and a sample of about `enough` of them for the Hessian,
     with its √D. Rows within `fringe` lend it some curvature too, or steps would run into them.
     """
-    n, scale = len(stale), 0.5 / h
+    n = len(stale)
+    scale = 0.5 / h
     in_zone = 0.0
-    rows, coef = np.empty(n, np.intp), np.empty(n)
+    rows = np.empty(n, np.intp)
+    coef = np.empty(n)
     for p in range(n):
         k = np.uint64(stale[p])
         i = np.uint64(live[k])
@@ -248,8 +253,10 @@ def _line_search(
 ) -> float:
     """Regula falsi on the slope along a step, which starts at `initial`."""
     constant = initial + hinge_slope(r, dr, caps, h, 0.0)
-    low, low_slope = 0.0, initial
-    high, high_slope = np.inf, 0.0
+    low = 0.0
+    low_slope = initial
+    high = np.inf
+    high_slope = 0.0
     length = smaller(1.0, longest)
     for _ in range(MAX_TRIALS):
         slope = constant + length * bend - hinge_slope(r, dr, caps, h, length)
@@ -290,7 +297,8 @@ def zone_shape(a: Array, live: Index, caps: Array, r: Array, h: float) -> tuple[
 
 @jit_reordered
 def hinge_slope(r: Array, dr: Array, caps: Array, h: float, length: float) -> float:
-    total, scale = 0.0, 0.5 / h
+    total = 0.0
+    scale = 0.5 / h
     for i in range(len(r)):
         total += caps[i] * dr[i] * rounded(r[i] - length * dr[i], scale)
     return total

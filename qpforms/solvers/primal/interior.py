@@ -65,7 +65,9 @@ def solve(form: Form, start: Array, clock: Clock, guess: Array | None = None) ->
 
 
 def _solve(form: Form, start: Array, guess: Array | None, clock: Clock) -> Estimate:
-    n, d, extent = form.n, form.d, form.rows.extent
+    n = form.n
+    d = form.d
+    extent = form.rows.extent
     is_tall = n >= d or extent.terms < d <= 2 * n
     if not (is_tall or (extent.is_shifted and d <= MAX_SHIFTED)):
         return _solve_in_span(form, start[d:], clock)
@@ -151,7 +153,8 @@ def _first_state(form: Form, r: Array, size: float, guess: Array | None) -> Arra
     if form.fixes_mass:
         mass = float(form.needed.dot(np.sign(form.delta)))
         filled = min(max(mass / caps.sum(), LEAST_FILL), 1 - LEAST_FILL)
-    gamma, clearance = caps * filled, size
+    gamma = caps * filled
+    clearance = size
     if guess is not None:
         gamma = (1 - TRUST) * gamma + TRUST * guess
         clearance = NEAR_CLEARANCE * size
@@ -212,7 +215,8 @@ def _advance(
         for k in range(SURPLUS):
             # The predictor left in `step` what it asks of each product.
             aim = 0.0 if is_predictor else step[k + SURPLUS, i]
-            own, partner = state[k, i], state[k + SURPLUS, i]
+            own = state[k, i]
+            partner = state[k + SURPLUS, i]
             partner_change = (aim - partner * change) / own - partner
             step[k, i] = change
             step[k + SURPLUS, i] = partner_change

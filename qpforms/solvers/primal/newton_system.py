@@ -44,11 +44,13 @@ class NewtonSystem:
     @classmethod
     def of(cls, form: Form) -> "NewtonSystem":
         X, columns = _used_columns(form)
-        extent, d = form.rows.extent, len(columns)
+        extent = form.rows.extent
+        d = len(columns)
         size = d + (form.groups if form.has_offset else 0)
         H = np.zeros((size, size))
         H.ravel()[: d * (size + 1) : size + 1] = 1 / form.kappa
-        shear, carrier = np.zeros(size), None
+        shear = np.zeros(size)
+        carrier = None
         if extent.is_shifted:
             centre = extent.centre[columns]
             if form.offset_absorbs_shifts:
@@ -80,7 +82,8 @@ class NewtonSystem:
     def block(self, index: Index, roots: Array) -> Array:
         """Some rows of A, each times a factor."""
         A = np.empty((len(index), len(self.H)))
-        X, at = self.rows, index
+        X = self.rows
+        at = index
         if not isinstance(X, np.ndarray):
             X = frozen(dense(self.X[index % self.X.shape[0]]))
             at = np.arange(len(index))

@@ -56,7 +56,7 @@ QUANTILE_ROWS = 200
 
 
 class Sample(NamedTuple):
-    index: Index
+    rows: Index
     weights: Array  # that the rows stand for
 
 
@@ -73,7 +73,7 @@ class Located:
 def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> Located:
     """Narrow the zone until it holds about `width` rows and a step moves them little."""
     samples = [Sample(np.arange(form.n), form.caps)]
-    while start is None and (count := len(samples[-1].index)) > SMALLEST_SAMPLE * width:
+    while start is None and (count := len(samples[-1].rows)) > SMALLEST_SAMPLE * width:
         wanted = max(2 * width, count // SAMPLE_RATIO)
         samples.append(Sample(*hinge_loops.draw(form.a, *samples[-1], wanted)))
     hinge = _Hinge(form, clock, samples.pop(), start)
@@ -117,7 +117,7 @@ class _Hinge:
         zone_rows = int(self.resolved())
         if start is None and not form.has_unit_margin:
             start = _cold_start(form, sample)
-            zone_rows = len(sample.index)
+            zone_rows = len(sample.rows)
         self.x = np.zeros(size) if start is None else start[system.columns]
         self.gamma = np.empty(form.n)
         self.h = FIRST_WIDTH
@@ -129,7 +129,7 @@ class _Hinge:
 
     def resolved(self) -> float:
         """How many rows a zone must hold not to be lost in the sample's own error."""
-        return RESOLVED_ROWS * (len(self.curvature) * len(self.sample.index)) ** 0.5
+        return RESOLVED_ROWS * (len(self.curvature) * len(self.sample.rows)) ** 0.5
 
     def point(self) -> Array:
         form = self.form
@@ -139,14 +139,14 @@ class _Hinge:
 
     def enter(self, sample: Sample) -> None:
         """Go on to more rows."""
-        pulling = np.count_nonzero(self.gamma[self.sample.index])
+        pulling = np.count_nonzero(self.gamma[self.sample.rows])
         in_zone = len(within(self.r, self.h))
         sampling_error = 2 * (len(self.x) * pulling) ** 0.5 / max(in_zone, 1)  # of r, in h
         reach = max(self.next_reach, 1 + 4 * sampling_error) * self.h
         near_weight = self.caps.dot(np.abs(self.r) < reach)
         pays = near_weight < WORTH_SCREENING * self.sample.weights.sum()
         self.sample = sample
-        self._scan(reach if pays and len(sample.index) > self.few else np.inf)
+        self._scan(reach if pays and len(sample.rows) > self.few else np.inf)
 
     def narrow(self, width: float, *, is_last: bool = False, checks_screened: bool = False) -> None:
         """Take Newton steps, and shrink h whenever they have nearly converged."""
@@ -193,7 +193,7 @@ class _Hinge:
         """Whether the zone has too many rows. If they are slow to leave, copies count once."""
         if progress.stalls >= MAX_STALLS or self.h <= floor or in_zone <= CROWDED * width:
             return False
-        if KEPT_BY_COPIES * progress.in_zone < in_zone < len(self.sample.index) / 4:
+        if KEPT_BY_COPIES * progress.in_zone < in_zone < len(self.sample.rows) / 4:
             in_zone = len(np.unique(self.r[within(self.r, self.h)]))
         return in_zone > CROWDED * width
 
@@ -211,7 +211,7 @@ class _Hinge:
         level, offset, spread = hinge_loops.zone_shape(form.a, self.live, self.caps, self.r, h)
         # A tiny C bunches many rows together.
         is_bunched = (
-            form.has_offset and spread < BUNCHED * h and in_zone > len(self.sample.index) / 4
+            form.has_offset and spread < BUNCHED * h and in_zone > len(self.sample.rows) / 4
         )
         narrower = max(4 * spread, BUNCHED_NARROWING * h) if is_bunched else h / NARROWING
         self.h = max(narrower, floor)
@@ -272,7 +272,9 @@ class _Hinge:
 
     def _step(self) -> tuple[int, float]:
         """Return the number of rows in the zone, and how far Newton's step moves them, in h."""
-        system, h, extent = self.system, self.h, self.form.rows.extent
+        system = self.system
+        h = self.h
+        extent = self.form.rows.extent
         state = *self.rows, self.live, self.caps, self.r, h, self.gamma, self.slope
         as_cheap_as_a_pass = 2.0 * len(self.r) / (extent.terms + 1)
         enough = max(HESSIAN_ROWS_PER_COLUMN * len(self.x), HESSIAN_ROWS, as_cheap_as_a_pass)
@@ -307,7 +309,7 @@ class _Hinge:
 
 def _cold_start(form: Form, sample: Sample) -> Array:
     """Where the mass is fixed: the w of multipliers in proportion to their caps."""
-    mean = form.rows.take(sample.index).combine(sample.weights / sample.weights.sum())
+    mean = form.rows.take(sample.rows).combine(sample.weights / sample.weights.sum())
     return form.point(mean, -mean.dot(mean))
 
 

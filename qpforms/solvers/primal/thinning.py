@@ -17,7 +17,8 @@ OVERSAMPLING = 20
 
 class Thinning:
     def __init__(self, A: Array) -> None:
-        self.A, self.random = A, np.random.default_rng(0)
+        self.A = A
+        self.random = np.random.default_rng(0)
 
     @classmethod
     def of(cls, A: Matrix) -> "Thinning | None":

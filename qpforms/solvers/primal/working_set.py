@@ -57,7 +57,7 @@ def on_all_rows(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap
 
 def on_worst_violators(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap:
     """Where few rows have a multiplier, start from a sample and collect those that it misses."""
-    working = smoothing.representatives(form, 2 * width(form)).index
+    working = smoothing.representatives(form, 2 * width(form)).rows
     return _solve(form, Estimate(origin(form), np.zeros(form.n)), working, clock, is_near=False)
 
 
@@ -96,7 +96,8 @@ def _solve(
             return Overlap(gamma)
         gamma[working] = estimate.gamma
 
-        violators, r = working[:0], np.empty(0)
+        violators = working[:0]
+        r = np.empty(0)
         if looks_first and len(working) < form.n and not clock.expired:
             violators, r = _rough_violators(part, estimate, gamma)
         if not len(violators):

@@ -1,9 +1,16 @@
-"""Every public call against the work inside it, at three sizes; see docs/width.md.
+"""Every public call against the work inside it, at three sizes, on generated data.
 
-    python benchmarks/width.py              # every line
-    python benchmarks/width.py plot path    # the lines whose names contain one of these words
+    python benchmarks/calls.py              # every line
+    python benchmarks/calls.py plot path    # the lines whose names contain one of these words
 
-Times are the least CPU time of a few runs, so set OMP_NUM_THREADS=1.
+Times are the least CPU time of a few runs, so set OMP_NUM_THREADS=1. The columns:
+
+growth          The time at ten times the rows over that at the usual size, beside what the job
+                needs: 10 for a pass, 100 for a kernel or a path, 1,000 for a factor of the kernel.
+time over work  The call's time over that of the work in the last column, at each size. It is in
+                brackets where the call takes under a millisecond.
+gap             The larger of the growth over its need, and half the largest ratio that is not in
+                brackets. Above 1, a call grows too fast or costs more than twice its work.
 """
 
 import gc
@@ -35,6 +42,7 @@ from sklearn.svm import SVC
 
 import qpforms as qp
 from qpforms import engine, plot
+from qpforms.backends import calls
 from qpforms.estimators import OneClassSVM, SoftMarginSVM
 from qpforms.form.programs import TABLE
 from qpforms.form.task import Task
@@ -172,7 +180,7 @@ def edited(problem):
 def backend(solver, change=lambda problem: problem):
     def line(case):
         """the time inside the backend, over all its runs"""
-        entry = (SolvingChain, "solve_via_data") if solver == "osqp" else (backends, "_clarabel")
+        entry = (SolvingChain, "solve_via_data") if solver == "osqp" else (calls, "_clarabel")
         problem, inside, run = change(case.problem), [], getattr(*entry)
 
         def timed(*args, **kwargs):
@@ -357,7 +365,9 @@ def drag(case):
 
 SCRIPT = """import sys, pandas
 from qpforms import engine
-from qpforms.core.task import TABLE, Data, Task
+from qpforms.data.data import Data
+from qpforms.form.programs import TABLE
+from qpforms.form.task import Task
 X = pandas.read_csv(sys.argv[1])
 data = Data.read(X.iloc[:, :-1], X.iloc[:, -1], labelled=True)
 for name in sys.argv[2:]:
