@@ -34,12 +34,16 @@ from .programs.duals import dual as dual
 from .programs.factories import PROGRAMS as PROGRAMS
 from .programs.factories import build as build
 from .programs.factories import hard_margin as hard_margin
+from .programs.factories import nu_svc as nu_svc
+from .programs.factories import nu_svr as nu_svr
 from .programs.factories import one_class_c as one_class_c
 from .programs.factories import one_class_nu as one_class_nu
 from .programs.factories import pair as pair
 from .programs.factories import paired as paired
 from .programs.factories import paired_no_offset as paired_no_offset
 from .programs.factories import soft_margin as soft_margin
+from .programs.factories import svdd as svdd
+from .programs.factories import svr as svr
 from .programs.problem import Problem as Problem
 from .results.classifier import Classifier as Classifier
 from .results.exact_answer import Exact as Exact

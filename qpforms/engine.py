@@ -9,7 +9,9 @@ import numpy as np
 from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.data import inputs
 from qpforms.errors import InputError
+from qpforms.form import offsets
 from qpforms.form.form import Point
+from qpforms.form.programs import offset_signs
 from qpforms.form.task import Task
 from qpforms.numerics.arrays import frozen
 from qpforms.numerics.clock import Clock
@@ -95,11 +97,13 @@ def _warm_start(task: Task, warm: Solution) -> Point | None:
     if len(alpha) != task.program.copies * len(task.data.weights):
         return None
     gamma = task.contract(alpha) / form.kappa
-    if form.has_slack and not form.fixes_mass and warm.beta is not None:
+    if form.has_slack and warm.beta is not None and "C" in warm.parameters:
         gamma *= form.kappa / (warm.parameter or form.kappa)  # capped multipliers follow C
     x = np.zeros(form.d + form.groups)
     if len(classifier.w) == (task.data.points.d if task.data.kernel is None else form.d):
-        x = form.point(task.data.solvers_w(classifier.w), classifier.offset * form.has_offset)
+        shown = [warm.primal.get(name, 0.0) for name in task.program.offsets] or [0.0]
+        t = offsets.from_shown(offset_signs(task.program) * shown)[0]
+        x = form.point(task.data.solvers_w(classifier.w), t)
     return Point.of(x, gamma)
 
 

@@ -14,7 +14,7 @@ from qpforms.backends import dispatch, foreign
 from qpforms.data import frames, inputs
 from qpforms.engine import Settings
 from qpforms.errors import InputError
-from qpforms.form.programs import Program
+from qpforms.form.programs import Program, offset_signs
 from qpforms.form.task import Task
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import Array
@@ -136,6 +136,7 @@ def certify(
     w: ArrayLike | None = None,
     b: float | None = None,
     rho: float | None = None,
+    epsilon: float | None = None,
     alpha: ArrayLike | None = None,
     tol: float = 1e-8,
 ) -> Solution:
@@ -147,8 +148,8 @@ def certify(
         From a factory, unedited.
     w : array_like, shape (d,), optional
         By default Zᵀα. With a kernel, give `alpha` instead.
-    b, rho : float, optional
-        The program's offset. By default the best one for w.
+    b, rho, epsilon : float, optional
+        The program's offsets. By default the best ones for w.
     alpha : array_like, optional
         The multipliers of the margin constraints. By default qpforms finds the optimal ones.
     tol : float, default 1e-8
@@ -169,7 +170,7 @@ def certify(
     if not isinstance(problem, Problem):
         raise InputError("problem must come from a qpforms factory, unedited; try inspect instead.")
     task = problem.statement.task()
-    t = _read_offsets(task.program, {"b": b, "rho": rho})
+    t = _read_offsets(task.program, {"b": b, "rho": rho, "epsilon": epsilon})
     multipliers = None if alpha is None else _read_alpha(task, alpha)
     weights = None
     if w is not None:
@@ -208,15 +209,15 @@ def _held(problem: Problem) -> tuple[Task, Candidate | None]:
     return task, in_feature_space(task, replace(candidate, x=x, is_held=True))
 
 
-def _read_offsets(program: Program, given: Mapping[str, float | None]) -> Array | None:
+def _read_offsets(program: Program, given: Mapping[str, float | None]) -> Array:
+    """The shown offsets, with NaN for those that are left to be chosen."""
+    shown = np.full(len(program.offsets) or 1, np.nan)
     for name, value in given.items():
-        if value is not None and name != program.offset:
+        if value is not None and name not in program.offsets:
             raise InputError(f"{name} was given, but {program.name} has no such variable.")
-    if program.offset is None or given[program.offset] is None:
-        return None
-    return program.offset_sign * inputs.read_vector(
-        given[program.offset], program.offset, 1, "program"
-    )
+        if value is not None:
+            shown[program.offsets.index(name)] = inputs.read_vector(value, name, 1, "program")[0]
+    return offset_signs(program) * shown
 
 
 def _read_alpha(task: Task, alpha: ArrayLike) -> Array:

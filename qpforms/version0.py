@@ -60,6 +60,8 @@ class _OldClassifier(_Migrating):
         return {
             **_copied(self, "w", "offset", "classes", "width", "columns", "kernel"),
             "points": table and table.arguments[1],
+            "region": "halfspace",
+            **dict.fromkeys(("radius", "square")),
             "inverse_factor": getattr(phi, "inverse", None),
         }
 
@@ -79,7 +81,8 @@ class _OldSolution(_Migrating):
             **_copied(
                 self, "objective", "solver", "iterations", "seconds", "dual_objective", "gap"
             ),
-            **_copied(self, "w_error", "offset_interval", "parameter", "classifier"),
+            **_copied(self, "w_error", "offset_interval", "classifier"),
+            "parameters": _by_name(self.program, self.parameter),
             **dict.fromkeys(("advice", "index")),
             "status": str(self.status),
             "route": (),
@@ -111,6 +114,7 @@ class _OldSolution(_Migrating):
             "beta": beta,
             "is_positive": is_positive,
             "is_absent": is_absent,
+            "targets": None,
             "is_doubled": self.program.paired,
         }
 
@@ -126,7 +130,8 @@ class _OldProblem(_Migrating):
         variables = {each.name(): each for part in parts for each in part.variables()}
         duals = {label: constraint.dual_variables[0] for label, constraint in constraints.items()}
         return {
-            **_copied(statement, "parameter", "unrounded"),
+            "parameters": _by_name(statement.program, statement.parameter),
+            "unrounded": _by_name(statement.program, statement.unrounded),
             "program": statement.program.name,
             "data": _data(statement.data),
             "leaves": (variables, duals),
@@ -171,11 +176,14 @@ def _data(data: Any) -> State:
     return {
         **_copied(data, "weights", "exact_weights", "signs", "classes", "columns", "kernel"),
         "X": data.points.X,
-        "X_low": None,
+        **dict.fromkeys(("X_low", "index", "targets", "exact_targets")),
         "X_exact": data.exact_X if has_exact_rows else None,
-        "index": None,
         "is_mirrored": len(data.weights) > n,
     }
+
+
+def _by_name(program: Any, value: object) -> State:
+    return {program.parameter: value} if value is not None and program.parameter else {}
 
 
 def _copied(old: Any, *names: str) -> State:

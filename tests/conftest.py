@@ -14,7 +14,9 @@ import qpforms as qp
 CASES = Path(__file__).parent / "cases"
 EXACT_CASES = json.loads((CASES / "exact_cases.json").read_text())
 HARD_INPUTS = json.loads((CASES / "hard_inputs.json").read_text())
-LABELLED = ("soft_margin", "hard_margin")
+LABELLED = ("soft_margin", "hard_margin", "nu_svc")
+REGRESSIONS = ("svr", "nu_svr")
+IN_THE_NOTE = list(qp.PROGRAMS)[:6]
 every_program = pytest.mark.parametrize("name", list(qp.PROGRAMS))
 
 # For tests in which a solver is allowed, or meant, to fall short.
@@ -38,9 +40,10 @@ def build_case(case):
 
 
 def build(name, X, y, C=1.0, nu=0.3, **keywords):
-    """Any of the six programs, taking what it needs of y, C and nu."""
-    parameter = {"one_class_nu": [nu], "hard_margin": []}.get(name, [C])
-    return qp.build(name, X, *([y] if name in LABELLED else []), *parameter, **keywords)
+    """Any program, taking what it needs of y, C and nu. A regression takes y as targets."""
+    parameters = {"hard_margin": [], "svr": [C, 0.1], "nu_svr": [C, nu]}
+    values = [nu] if name in ("one_class_nu", "nu_svc", "svdd") else parameters.get(name, [C])
+    return qp.build(name, X, *([y] if name in LABELLED + REGRESSIONS else []), *values, **keywords)
 
 
 def blobs(seed, n=40, d=3, separable=False):

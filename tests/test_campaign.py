@@ -11,13 +11,20 @@ from campaign import judge
 from campaign.__main__ import hunt, report
 from campaign.cases import Case, draw
 from campaign.truth import Program, Space
-from conftest import blobs, may_fall_short
+from conftest import IN_THE_NOTE, blobs, may_fall_short
 
 import qpforms as qp
 
 
 def test_a_slice_meets_every_requirement():
-    assert report((seed, judge.examine(draw(seed))) for seed in range(120))
+    assert report((seed, judge.examine(draw(seed, IN_THE_NOTE))) for seed in range(120))
+
+
+def test_the_other_four_programs_make_no_false_claim():
+    cases = (draw(seed, list(qp.PROGRAMS)[6:]) for seed in range(120))
+    misses = [miss for case in cases for miss in judge.examine(case).misses]
+    # A far ball, or a fit that is exact at a huge C, has no certifiable rounding.
+    assert {kind for kind, _ in misses} <= {"uncertified"} and len(misses) < 15
 
 
 # Seeds that once failed: huge multipliers with RBF and given kernels, polynomials of timestamps,
@@ -27,7 +34,7 @@ def test_a_slice_meets_every_requirement():
     "seed", [126, 170, 185, 339, 411, 675, 1935, 2583, 3225, 3596, 4281, 4328, 10797, 19578]
 )
 def test_past_failures(seed):
-    assert not judge.examine(draw(seed)).misses
+    assert not judge.examine(draw(seed, IN_THE_NOTE)).misses
 
 
 def misses(case, corrupt):

@@ -14,7 +14,7 @@ import qpforms as qp
 @pytest.mark.parametrize("weights", [None, np.resize([1, 0, 2.5], 40)], ids=["plain", "weighted"])
 def test_contract(name, solver, weights):
     X, y = blobs(1, separable=name == "hard_margin")
-    problem, plain = (build(name, X, y, C=0.7, nu=0.43, weights=weights) for _ in range(2))
+    problem, plain = (build(name, X, y, C=0.7, nu=0.63, weights=weights) for _ in range(2))
     solution = qp.solve(problem, solver)
     plain.solve(solver=cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
 

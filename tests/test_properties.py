@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from conftest import LABELLED, blobs, build, every_program
+from conftest import IN_THE_NOTE, LABELLED, blobs, build, every_program
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qpforms as qp
@@ -47,7 +47,7 @@ def test_row_order(name, seed):
         assert set(getattr(first, rows) % len(X)) == set(order[getattr(second, rows) % len(X)])
 
 
-@every_program
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_change_of_units(name, seed, unit):
     _, X, y, setting = draw(name, seed)

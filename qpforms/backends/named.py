@@ -15,9 +15,10 @@ from qpforms.data.data import Data
 from qpforms.data.inputs import LARGEST, SMALLEST
 from qpforms.data.rows import MatrixRows
 from qpforms.engine import Settings
+from qpforms.form import offsets
 from qpforms.form.task import Task
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import Array, Matrix, centre_of
+from qpforms.numerics.arrays import Array, centre_of
 from qpforms.numerics.clock import Clock
 from qpforms.programs import literal
 from qpforms.programs.statement import Statement
@@ -54,59 +55,72 @@ def run(task: Task, settings: Settings) -> Outcome:
 def _on_coordinates(task: Task) -> Task:
     """The linear task that the solver sees. With a kernel its rows are a factor of K."""
     data = task.data
-    signs = None if data.signs is None else data.signs[data.kept]
-    return replace(task, data=_plain(data.coordinates, data.weights[data.kept], signs))
-
-
-def _plain(X: Matrix, weights: Array, signs: Array | None) -> Data:
-    rows = MatrixRows(X)
-    return Data(rows, weights, signs, embedded=rows)
+    signs, targets = (None if y is None else y[data.kept] for y in (data.signs, data.targets))
+    plain = Data(MatrixRows(data.coordinates), data.weights[data.kept], signs, targets=targets)
+    return replace(task, data=replace(plain, embedded=plain.points))
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The same program on rows (x − centre)/length, with its objective times `boost`."""
+    """The same program on rows (x − centre)/length, with scores (f − level)/score.
+
+    Its objective is multiplied by `boost` besides.
+    """
 
     centre: Array
     length: float = 1.0
+    level: float = 0.0
+    score: float = 1.0
     boost: float = 1.0
 
     @classmethod
     def natural(cls, task: Task) -> "Units":
-        form = task.form
-        X = task.data.coordinates
+        form, data, X = task.form, task.data, task.data.coordinates
         centre = np.zeros(form.d)
         size = form.rows.extent.magnitude.max()
-        if form.is_shift_invariant and isinstance(X, np.ndarray):
+        is_ball = task.program.margin == "half squares"
+        if (form.is_shift_invariant or is_ball) and isinstance(X, np.ndarray):
             centre = centre_of(X)
             size = form.rows.extent.span.max()
-        length = float(2.0 ** np.round(np.log2(size))) if size else 1.0
-        if task.program.parameter == "C" and not SMALLEST**2 < task.value * length**2 < LARGEST**2:
-            length = 1.0  # no factory would take the scaled C
-        if form.is_homogeneous:
-            return cls(centre, length)
+        length = _power_of_two(size)
+        if task.program.parameter == "nu":  # such scores grow with the rows
+            return cls(centre, length, score=length**2)
+        level = 0.0 if data.targets is None else float(np.median(data.targets))
+        score = _power_of_two(form.unit)
+        if not SMALLEST**2 < form.kappa * length**2 / score < LARGEST**2:
+            length = score = 1.0  # no factory would take the scaled C
         # Solvers' absolute tolerances assume costs that are not far below 1.
-        cost = form.kappa * length**2 * float(form.caps.max())
-        return cls(centre, length, max(1.0, 1 / cost))
+        cost = form.kappa * length**2 / score * float(form.caps.max())
+        return cls(centre, length, level, score, max(1.0, 1 / cost))
 
     def statement(self, task: Task) -> Statement:
         data = task.data
-        X = data.coordinates - self.centre if self.centre.any() else data.coordinates
-        scaled: Any = X / self.length
-        value = task.value if task.form.is_homogeneous else task.value * self.length**2
-        return Statement(task.program, _plain(scaled, data.weights, data.signs), value)
+        X: Any = data.coordinates - self.centre if self.centre.any() else data.coordinates
+        rows = MatrixRows(X / self.length)
+        targets = None if data.targets is None else (data.targets - self.level) / self.score
+        factors = {"C": self.length**2 / self.score, "epsilon": 1 / self.score, "nu": 1.0}
+        values = {name: value * factors[name] for name, value in task.parameters.items()}
+        scaled = replace(data, points=rows, embedded=rows, targets=targets)
+        return Statement(task.program, scaled, values)
 
     def restore(self, task: Task, found: Candidate) -> Candidate:
         """A candidate in these units, in the caller's."""
         form = task.form
-        score = self.length**2 if form.is_homogeneous else 1.0  # such scores grow with the rows
-        multiplier = score / (self.length**2 * self.boost)
-        w = found.x[0, : form.d] * (score / self.length)
-        t = found.x[0, form.d :] * score - self.centre @ w
+        multiplier = self.score / (self.length**2 * self.boost)
+        w = found.x[0, : form.d] * (self.score / self.length)
+        shown = offsets.shown(found.x[:, form.d :]) * self.score
+        shown[0] += self.level - self.centre @ w
+        if task.program.margin == "half squares":  # w is a point, and moves with the rows
+            w = w + self.centre
+            shown[0] -= self.centre @ self.centre / 2
         alpha = None if found.alpha is None else found.alpha * multiplier
-        xi = None if found.xi is None else found.xi * score
+        xi = None if found.xi is None else found.xi * self.score
         beta = None if found.beta is None else found.beta * multiplier
-        return Candidate(precise.widen(form.point(w, t)), alpha, xi, beta)
+        return Candidate(np.hstack([precise.widen(w), offsets.from_shown(shown)]), alpha, xi, beta)
+
+
+def _power_of_two(size: float) -> float:
+    return float(2.0 ** np.round(np.log2(size))) if size else 1.0
 
 
 def _candidates(

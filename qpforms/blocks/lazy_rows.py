@@ -64,7 +64,7 @@ class BlockRows(RowResults):
     def _in_memory(self) -> RowResults:
         is_absent = self.columns["case"] == row_results.ZERO_WEIGHT
         values = self.scores, self.alpha, self.xi, self.beta
-        return RowResults(*values, self.sets, self.signs, is_absent, self.is_doubled)
+        return RowResults(*values, self.sets, self.signs, None, is_absent, self.is_doubled)
 
 
 def _lines(

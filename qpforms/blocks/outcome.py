@@ -93,6 +93,7 @@ class BlockOutcome(Outcome):
             beta=values.get("beta"),
             sets=RowSets(*(values[name] for name in RowSets._fields)),
             signs=values.get("signs"),
+            targets=None,
             is_absent=None,
             is_doubled=self.rows.halves == 2,
             columns={name: collected[name] for name in in_table},

@@ -48,7 +48,7 @@ class BlockProgram:
         return cls(survey.reader, program, value, precise.to_fraction(survey.total))
 
     def on(self, data: Data) -> Task:
-        return Task(self.program, data, self.value, self.total_weight)
+        return Task(self.program, data, self.value, total_weight=self.total_weight)
 
     def block(self, piece: Piece) -> Block:
         return Block(piece.number, self.on(self.reader.read(piece)))

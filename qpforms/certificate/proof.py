@@ -107,7 +107,7 @@ class Proof:
         form = self.form
         if not form.has_slack and self.sums.highest > tol * form.score_unit(self.x[0]):
             return np.inf
-        return ratio(self.gap, self.objective_size(tol))
+        return ratio(self.gap + form.objective_error(self.x), self.objective_size(tol))
 
     @cached_property
     def uncertainty(self) -> float:

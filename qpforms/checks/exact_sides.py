@@ -43,13 +43,13 @@ class InFractions(Sides):
     def solve(self, program: str, value: Fraction) -> "ExactSide":
         read = inputs.read_nu if TABLE[program].parameter == "nu" else inputs.read_cost
         task = Task(TABLE[program], self.data, read(rationals.rounded(value)))
-        return self._side(task, rationals.of_number(value))
+        return self._side(task, {task.program.parameters[0]: rationals.of_number(value)})
 
     def solve_paired_hard_margin(self) -> "ExactSide":
-        return self._side(Task(TABLE["hard_margin"], self.data.paired()), None)
+        return self._side(Task(TABLE["hard_margin"], self.data.paired()), {})
 
-    def _side(self, task: Task, value: Any) -> "ExactSide":
-        return ExactSide(solver.run(task, self.settings, self.space, value), self.settings.tol)
+    def _side(self, task: Task, values: dict[str, Any]) -> "ExactSide":
+        return ExactSide(solver.run(task, self.settings, self.space, values), self.settings.tol)
 
 
 class ExactSide(Side):
@@ -70,9 +70,9 @@ class ExactSide(Side):
 
     def at_largest_offset(self) -> OffsetTrial:
         optimum = self._optimum
-        b = optimum.interval[1]
+        b = optimum.intervals[0][1]
         objection = None
-        if any(optimum.form.objective(optimum.w, t) != optimum.objective for t in (b, 0)):
+        if any(optimum.form.objective(optimum.w, [t]) != optimum.objective for t in (b, 0)):
             objection = Objection(Verdict.FAILS, "(w, 0) does not solve (4).")
         cases = proof_cases(optimum.form.space.scores(optimum.w), b, 0)
         return OffsetTrial(
@@ -80,7 +80,7 @@ class ExactSide(Side):
         )
 
     def nonzero_offset(self) -> Objection | None:
-        if self._optimum.t == 0:
+        if self._optimum.t == [0]:
             return None
         return Objection(Verdict.FAILS, "The hard margin's b is not 0.")
 
@@ -93,8 +93,8 @@ class ExactSide(Side):
         distance = max(float(flint.arb(square).sqrt()), math.ulp(0.0)) if square else 0.0
         finding = f"differ by {distance:.3g}" if square else "are equal"
         values = (
-            (one.objective, one.form.objective(two.w * divisor, -divisor if rho else 0)),
-            (two.objective, two.form.objective(one.w / divisor, 0)),
+            (one.objective, one.form.objective(two.w * divisor, [-divisor if rho else 0])),
+            (two.objective, two.form.objective(one.w / divisor, [0])),
         )
         objectives = tuple(
             (rationals.rounded(own), rationals.rounded(crossed)) for own, crossed in values
@@ -117,7 +117,7 @@ class ExactSide(Side):
         x = outcome.candidate.x.copy()
         x[0, -1] = rationals.rounded(b)
         candidate = replace(outcome.candidate, x=x, xi=None, rounds_witness=False)
-        r = optimum.r - optimum.form.a * (b - optimum.t)
+        r = optimum.r - optimum.form.a * (b - optimum.t[0])
         xi = rationals.fractions(outcome.task.expand(np.where(r > 0, r, 0)))
         moved = replace(exact, b=rationals.fraction(b), xi=xi)
         return ExactSide(Solved(replace(outcome, candidate=candidate), optimum, moved), self.tol)

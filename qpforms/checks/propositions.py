@@ -20,7 +20,8 @@ from qpforms.data.kernels.functions import Kernel
 from qpforms.data.types import Number, TableLike
 from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
-from qpforms.results.solution import DEGENERATE, Status
+from qpforms.results.degeneracy import AMID, DEGENERATE
+from qpforms.results.solution import Status
 
 UNDEFINED_C = "C = 1/(νnρ) is undefined at ν = 0; use check_separable for that limit."
 UNPROVEN_RHO = "Neither ρ > 0 nor w = 0 could be proven in (1); try a larger nu or another solver."
@@ -235,7 +236,8 @@ def _proposition_1(sides: Sides, given_nu: Number, given_C: Number | None) -> Ch
     if nu == 0:
         return Check(name, Verdict.NOT_APPLICABLE, UNDEFINED_C, (first.solution,))
     if first.has_zero_w:
-        reason = f"At ν {sides.equals(nu)} ≤ ν₀, (1) has {DEGENERATE}."
+        advice = first.solution.advice or f"{AMID}."
+        reason = f"At ν {sides.equals(nu)} ≤ ν₀, (1) has {DEGENERATE}. {advice}"
         return Check(name, Verdict.NOT_APPLICABLE, reason, (first.solution,))
     mass = nu * sides.total_weight
     C = None if given_C is None else sides.number(given_C)

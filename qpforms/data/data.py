@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,8 @@ from qpforms.data.sources.base import require_fixed_order
 from qpforms.data.types import TableLike
 from qpforms.data.unrounded import LONG
 from qpforms.errors import InputError
-from qpforms.numerics import threads
-from qpforms.numerics.arrays import Array, Index, Matrix, frozen
+from qpforms.numerics import precise, threads
+from qpforms.numerics.arrays import Array, DoubleDouble, Index, Matrix, frozen
 
 if TYPE_CHECKING:
     import pandas
@@ -48,6 +49,8 @@ class Data:
     kernel: Kernel | None = None
     is_mirrored: bool = False  # with a kernel: whether −φ(x) follows, for which `points` has no row
     embedded: Rows | None = None  # `all_rows`, if they have been made
+    targets: Array | None = None  # of a regression
+    exact_targets: NDArray | None = None
 
     @classmethod
     def read(
@@ -57,6 +60,7 @@ class Data:
         weights: ArrayLike | None = None,
         *,
         labelled: bool,
+        regression: bool = False,
         kernel: Kernel | None = None,
         copy: bool = True,
         by_position: bool = False,
@@ -65,7 +69,7 @@ class Data:
         X = frames.with_own_index(X)
         index = frames.index_of(X)
         points, columns = inputs.read_rows(X, copy=copy)
-        for name, values in (("y", y if labelled else None), ("weights", weights)):
+        for name, values in (("y", y if labelled or regression else None), ("weights", weights)):
             require_fixed_order(values, name)
             if not by_position:
                 frames.require_same_order(index, values, name)
@@ -74,6 +78,9 @@ class Data:
         if signs is not None and weights is not None:
             require_both_classes(signs, s)
         data = cls(points, s, signs, classes, columns, index, _unrounded(weights))
+        if regression:
+            targets = inputs.read_targets(y, points.n, index)
+            data = replace(data, targets=targets, exact_targets=_unrounded(y))
         data = data.with_kernel(kernel, Budget())
         if data.all_rows.extent.radius < SHORT_ROWS and points.extent.magnitude.any():
             refuse_tiny(data.all_rows.extent)
@@ -119,6 +126,14 @@ class Data:
         require_factorable(rows.n)
         factor = rows.fresh().factor(np.arange(rows.n))
         return factor if factor.shape[1] else np.zeros((rows.n, 1))
+
+    def precise_targets(self) -> DoubleDouble:
+        """Those of `rows`."""
+        assert self.targets is not None
+        if self.exact_targets is None:
+            return precise.widen(self.targets[self.kept])
+        given = self.exact_targets[self.kept].tolist()
+        return precise.of_fractions([Fraction(*_ratio(target)) for target in given])
 
     def callers_w(self, w: Array) -> Array:
         """A solver's w, with zeros for any empty columns that it went without."""
@@ -201,11 +216,16 @@ def refuse_tiny(extent: Extent) -> None:
         raise InputError(f"X is too small: its entries are all below {inputs.SMALLEST:g}.")
 
 
-def _unrounded(weights: Any) -> NDArray | None:
-    """A copy of valid weights that may be Fractions, Decimals or integers too long for a float."""
-    if weights is None:
+def _unrounded(values: Any) -> NDArray | None:
+    """A copy of a valid vector that may hold Fractions, Decimals or very long integers."""
+    if values is None:
         return None
-    array = np.asarray(weights)
-    if array.dtype != object and array.max() < LONG:
+    array = np.asarray(values)
+    if array.dtype != object and array.min() > -LONG and array.max() < LONG:
         return None
-    return np.array(weights, dtype=object)
+    return np.array(values, dtype=object).ravel()
+
+
+def _ratio(number: Any) -> tuple[int, int]:
+    is_whole = isinstance(number, np.integer | np.bool_)
+    return (int(number), 1) if is_whole else number.as_integer_ratio()

@@ -21,7 +21,7 @@ def is_frame(X: object) -> bool:
 
 def with_own_index(X: Any) -> Any:
     """X, with the columns in which an Arrow table stores a pandas index made an index again."""
-    if nw.dependencies.is_pyarrow_table(X) and X.schema.pandas_metadata:
+    if hasattr(X, "schema") and nw.dependencies.is_pyarrow_table(X) and X.schema.pandas_metadata:
         return X.to_pandas()
     return X
 
@@ -53,6 +53,8 @@ def column_names(X: Any) -> Names:
 
 def index_of(values: Any) -> "pandas.Index | None":
     """The index of a pandas dataframe or Series."""
+    if not hasattr(values, "index"):
+        return None
     is_frame = nw.dependencies.is_pandas_dataframe(values)
     return values.index if is_frame or nw.dependencies.is_pandas_series(values) else None
 

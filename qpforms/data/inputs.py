@@ -188,7 +188,7 @@ def read_scalar(value: Any, name: str) -> float:
         raise InputError(f"{name} must be a number, not {value!r:.60}.")
     if value != value:
         raise InputError(f"{name} must be a number, not NaN.")
-    return float(value if isinstance(value, float) else read_numbers(value, name))
+    return float(value if abs(value) <= LARGEST else read_numbers(value, name))
 
 
 def read_positive(value: Any, name: str) -> float:
@@ -212,6 +212,23 @@ def read_nu(nu: Any) -> float:
     if 0 < nu < SMALLEST:
         raise InputError(f"nu must be 0 or at least {SMALLEST:g}, not {nu:g}.")
     return nu
+
+
+def read_epsilon(epsilon: Any) -> float:
+    epsilon = read_scalar(epsilon, "epsilon")
+    if not 0 <= epsilon <= LARGEST:
+        raise InputError(f"epsilon must be between 0 and {LARGEST:g}, not {epsilon:g}.")
+    return epsilon
+
+
+def read_targets(y: Any, n: int, first: RowNames = None) -> Array:
+    if y is None:
+        raise InputError("y is missing: this program needs a target for each row of X.")
+    targets = read_vector(y, "y", n, first=first)
+    size = np.abs(targets).max()
+    if size > LARGEST or 0 < size < SMALLEST:
+        raise InputError(f"y's largest entry must be 0, or between {SMALLEST:g} and {LARGEST:g}.")
+    return targets
 
 
 def _canonical(X: Any) -> Any:

@@ -63,6 +63,10 @@ class Rows(ABC):
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         """Fill the top left of `out` with the inner products among some rows times their signs."""
 
+    def half_squares(self) -> tuple[DoubleDouble, float]:
+        """½|x_i|² for every row, or once if all have the same, and a bound on their error."""
+        raise TypeError("these rows do not know their lengths")
+
     def factor(self, index: Index) -> Array:
         """F with FFᵀ equal to the Gram matrix of some rows, with as few columns as may be."""
         gram = np.empty((len(index), len(index)))
@@ -118,10 +122,11 @@ class Rows(ABC):
         """The most that |w| could be with its entries' signs changed: the scale of its rounding."""
         return length(w)
 
-    def vanishes(self, w: Array) -> bool:
-        """Whether an average w of the rows is zero, to within their rounding."""
+    def vanishes(self, w: Array, sizes: Array | None = None) -> bool:
+        """Whether an average w of the rows is zero, to within the rounding of such entries."""
         rounding = CENTRING_ERROR + self.n**0.5 * EPS
-        return bool((np.abs(w) <= rounding * self.extent.magnitude).all())
+        sizes = self.extent.magnitude if sizes is None else sizes
+        return bool((np.abs(w) <= rounding * sizes).all())
 
 
 class MatrixRows(Rows):
@@ -172,6 +177,10 @@ class MatrixRows(Rows):
         rows = self.X[index]
         out[: len(index), : len(index)] = dense(rows @ rows.T) * signs * signs[:, None]
 
+    def half_squares(self) -> tuple[DoubleDouble, float]:
+        error = (self.extent.terms + 4) * EPS**2 * self.extent.radius**2
+        return precise.row_squares(self.X) / 2, error
+
     def _pick(self, index: Index) -> Any:
         return self.X.take(index, axis=0) if isinstance(self.X, np.ndarray) else self.X[index]
 
@@ -208,6 +217,13 @@ class SplitRows(MatrixRows):
         if self.low is None:
             return total
         return precise.add(total, precise.weighted_sum(self.low, coef, index))
+
+    def half_squares(self) -> tuple[DoubleDouble, float]:
+        halves, error = super().half_squares()
+        if self.low is not None:
+            products: Any = self.X * self.low
+            halves = precise.add(halves, products.sum(axis=1))
+        return halves, error + 2 * self.entry_error * length(self.extent.magnitude) ** 2
 
 
 class Twice(Rows):

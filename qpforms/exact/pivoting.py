@@ -14,7 +14,7 @@ from qpforms.exact.rational_form import Infeasible, Optimum, RationalForm
 from qpforms.exact.rationals import Rationals, integer_matrix
 from qpforms.exact.space import refuse
 from qpforms.numerics import integers
-from qpforms.numerics.arrays import Index
+from qpforms.numerics.arrays import Index, Mask
 from qpforms.numerics.clock import Clock
 
 MAX_BASIS = 300
@@ -45,9 +45,12 @@ def solve(
                 break
 
         r = form.q - form.margins(form.combine(alpha))
-        if form.has_offset:
-            basis = basis if len(basis) else _anchor(form, alpha, r)
-            r = r - form.a * (form.a[basis[0]] * r[basis[0]])
+        for group in form.groups:
+            is_member = form.group == group
+            if not is_member[basis].any():
+                basis = np.append(basis, _anchor(form, alpha, r, is_member))
+            anchor = basis[is_member[basis]][0]
+            r[is_member] -= form.a[is_member] * (form.a[anchor] * r[anchor])
         wrong = np.flatnonzero(((r > 0) & form.below_caps(alpha)) | ((r < 0) & (alpha > 0)))
         pivots += bool(len(wrong))
         if not len(wrong) and form.n <= TIDY_ROWS and _is_free(form, alpha)[basis].all():
@@ -86,54 +89,59 @@ def _is_free(form: RationalForm, alpha: Rationals) -> Any:
 
 
 def _balanced(form: RationalForm, alpha: Rationals, order: Index) -> Rationals:
-    """α moved onto aᵀα = δ, a row at a time."""
-    alpha, excess = alpha.copy(), form.imbalance(alpha)
-    for i in order:
-        if excess == 0:
-            break
-        moved = max(alpha[i] - form.a[i] * excess, flint.fmpq(0))
-        moved = moved if form.caps is None else min(moved, form.caps[i])
-        alpha[i], excess = moved, excess + form.a[i] * (moved - alpha[i])
+    """α moved onto Aᵀα = δ, a row at a time."""
+    alpha = alpha.copy()
+    for group in form.groups:
+        excess = form.imbalance(alpha, group)
+        for i in order[form.group[order] == group]:
+            if excess == 0:
+                break
+            moved = max(alpha[i] - form.a[i] * excess, flint.fmpq(0))
+            moved = moved if form.caps is None else min(moved, form.caps[i])
+            excess += form.a[i] * (moved - alpha[i])
+            alpha[i] = moved
     return alpha
 
 
 def _independent(form: RationalForm, index: Index) -> Index:
     """Independent rows among these, the earliest first. One that is missed can enter later."""
     space = form.space
-    index = index[: 2 * min(MAX_BASIS, space.X.shape[1] + 1 if space.linear else MAX_BASIS) + 2]
+    index = index[: 2 * min(MAX_BASIS, space.X.shape[1] + 2 if space.linear else MAX_BASIS) + 2]
     if not len(index):
         return index
     return index[integers.independent_columns(integer_matrix(form.gram(index)))]
 
 
-def _anchor(form: RationalForm, alpha: Rationals, r: Rationals) -> Index:
-    """A row that ends the offset's interval, and so can balance any row that violates it."""
-    rising = np.where(form.a > 0, form.below_caps(alpha), alpha > 0)
+def _anchor(form: RationalForm, alpha: Rationals, r: Rationals, is_member: Mask) -> int:
+    """A row that ends a group's interval, and so can balance any row that violates it."""
+    rising = np.where(form.a > 0, form.below_caps(alpha), alpha > 0) & is_member
     if not rising.any():
-        return np.array([np.argmin(form.a * r)])
-    return np.flatnonzero(rising)[[np.argmax((form.a * r)[rising])]]
+        return np.flatnonzero(is_member)[np.argmin((form.a * r)[is_member])]
+    return np.flatnonzero(rising)[np.argmax((form.a * r)[rising])]
 
 
 def _newton(form: RationalForm, basis: Index, r: Rationals) -> Rationals:
     """The change of the basis' multipliers that puts its rows on the margin."""
-    return _solve(form, basis, form.gram(basis), r / form.space.unit, 0)
+    return _solve(
+        form, basis, form.gram(basis), r / form.space.unit, rationals.zeros(len(form.groups))
+    )
 
 
 def _edge(form: RationalForm, index: Index) -> tuple[Rationals, Any]:
     """The step that raises the last multiplier by 1 with the others' rows kept on the margin,
     and the objective's curvature along it."""
     gram = form.gram(index)
-    rest = _solve(form, index[:-1], gram[:-1, :-1], -gram[:-1, -1], -form.a[index[-1]])
+    balance = -form.incidence(index[-1:])[0]
+    rest = _solve(form, index[:-1], gram[:-1, :-1], -gram[:-1, -1], balance)
     step = rationals.vector([*rest, flint.fmpq(1)])
     return step, rationals.total(step * (gram @ step)) * form.space.unit
 
 
 def _solve(
-    form: RationalForm, basis: Index, gram: Rationals, right: Rationals, balance: Any
+    form: RationalForm, basis: Index, gram: Rationals, right: Rationals, balance: Rationals
 ) -> Rationals:
-    """The step with gram·step + a·t = right for some t, and aᵀstep = balance."""
+    """The step with gram·step + At = right for some t, and Aᵀstep = balance."""
     size = len(basis)
-    a = form.a[basis]
     if not size:
         return rationals.zeros(0)
     allowed = min(MAX_BASIS, MAX_BASIS_BITS // max(form.space.bits, 1))
@@ -142,9 +150,12 @@ def _solve(
             f"takes at most {allowed} independent rows on the margin with numbers this long, "
             f"but this program has {size} or more"
         )
-    if form.has_offset:
-        gram = np.vstack([np.column_stack([gram, a]), rationals.vector([*a, 0])])
-        right = rationals.vector([*right, balance])
+    A = form.incidence(basis)
+    is_present = (A != 0).any(axis=0)
+    if count := int(is_present.sum()):
+        A = A[:, is_present]
+        gram = np.block([[gram, A], [A.T, np.zeros((count, count), dtype=object)]])
+        right = rationals.vector([*right, *balance[is_present]])
     whole, denominator = rationals.matrix(right[:, None]).numer_denom()
     return rationals.entries(integer_matrix(gram).solve(whole))[:size, 0] / denominator
 

@@ -1,6 +1,8 @@
 """Solve a task in floats, then make the answer exact and verify it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from qpforms.exact import pivoting, rationals
 from qpforms.exact.rational_form import Infeasible, Optimum, RationalForm
 from qpforms.exact.rationals import Rationals
 from qpforms.exact.space import Space
+from qpforms.form.programs import offset_signs
 from qpforms.form.task import Task
 from qpforms.numerics.clock import Clock
 from qpforms.results.exact_answer import Exact, Fractions
@@ -38,26 +41,27 @@ class Solved:
         return replace(solution, exact=self.exact)
 
 
-def solve(task: Task, settings: Settings, unrounded: Number | None) -> Solution:
-    """Solve at the caller's own C or ν if it is given, and otherwise at the task's."""
-    value = None
-    if task.program.parameter:
-        value = rationals.of_number(task.value if unrounded is None else unrounded)
-    return run(task, settings, Space(task.data), value).solution(settings.tol)
+def solve(task: Task, settings: Settings, unrounded: Mapping[str, Number]) -> Solution:
+    """Solve at the caller's own parameters where they are given, and otherwise at the task's."""
+    given = task.parameters | dict(unrounded)
+    values = {name: rationals.of_number(value) for name, value in given.items()}
+    return run(task, settings, Space(task.data), values).solution(settings.tol)
 
 
-def run(task: Task, settings: Settings, space: Space, value: Any) -> Solved:
-    """Solve at the rational `value` of C or ν, which the task has rounded."""
+def run(task: Task, settings: Settings, space: Space, values: Mapping[str, Any]) -> Solved:
+    """Solve at the rational `values` of the parameters, which the task has rounded."""
     with settings.clock() as clock:
-        form = RationalForm.of(task, space, value)
+        form = RationalForm.of(task, space, values)
         outcome = dispatch.run(task, settings)
         answer, pivots = (None, 0) if clock.expired else _answer(form, outcome.witness, clock)
         if answer is None or clock.expired:
             return Solved(outcome, None, None)
         if not answer.is_proven():
             raise QPFormsError("The exact answer failed its own verification; please report this.")
-        parameter = None if value is None else rationals.fraction(value)
+        given = {name: rationals.fraction(value) for name, value in values.items()}
+        parameter = given.get(str(task.program.parameter))
         exact = replace(_in_fractions(task, answer), pivots=pivots, parameter=parameter)
+        exact = replace(exact, epsilon=given.get("epsilon", exact.epsilon))
         outcome = _reconciled(outcome, answer, settings)
     return Solved(replace(outcome, run=replace(outcome.run, seconds=clock.seconds)), answer, exact)
 
@@ -89,7 +93,7 @@ def _reconciled(outcome: Outcome, answer: Optimum | Infeasible, settings: Settin
     if isinstance(found, Proof) and found.relative_gap(tol) <= tol:
         return outcome
     dual = Dual.of(task.form, rationals.double_double(answer.alpha / answer.form.kappa))
-    t = rationals.double_double(rationals.vector([answer.t]))
+    t = rationals.double_double(rationals.vector(answer.t))
     witness = prove(task.form, dual.primal(task.form, t), dual)
     if settings.solver not in engine.OWN_SOLVERS:
         return replace(outcome, witness=witness)
@@ -103,21 +107,31 @@ def _in_fractions(task: Task, answer: Optimum | Infeasible) -> Exact:
     if isinstance(answer, Infeasible):
         return Exact(infeasibility=on_callers_rows(answer.weights))
     form, program = answer.form, task.program
-    offset = interval = None
-    if program.offset:
-        sign = int(program.offset_sign)
-        offset = sign * rationals.fraction(answer.t)
-        low, high = answer.interval
-        low = -np.inf if low is None else rationals.fraction(low)
-        high = np.inf if high is None else rationals.fraction(high)
-        interval = (low, high) if sign > 0 else (-high, -low)
+    signs = offset_signs(program).astype(int).tolist()
+    t = list(map(rationals.fraction, answer.t))
+    shown = t if len(t) == 1 else [(t[0] + t[1]) / 2, (t[0] - t[1]) / 2]
+    offsets = {
+        name: sign * each for name, sign, each in zip(program.offsets, signs, shown, strict=False)
+    }
+    interval = None
+    if program.offsets:
+        lows, highs = zip(*answer.intervals, strict=True)
+        low, high = _mean(lows, -np.inf), _mean(highs, np.inf)
+        interval = (low, high) if signs[0] > 0 else (-high, -low)
     return Exact(
         objective=rationals.fraction(answer.objective),
         gap=rationals.fraction(answer.gap),
         w=rationals.fractions(form.space.coordinates(answer.w)) if form.space.linear else None,
-        b=offset if program.offset == "b" else None,
-        rho=offset if program.offset == "rho" else None,
+        b=offsets.get("b"),
+        rho=offsets.get("rho"),
+        epsilon=offsets.get("epsilon"),
         offset_interval=interval,
         xi=None if form.caps is None else on_callers_rows(np.where(answer.r > 0, answer.r, 0)),
         alpha=on_callers_rows(answer.alpha),
     )
+
+
+def _mean(ends: Sequence[Any], if_open: float) -> Fraction | float:
+    if any(end is None for end in ends):
+        return if_open
+    return rationals.fraction(sum(ends) / len(ends))

@@ -61,6 +61,11 @@ class Space:
         rows = integer_matrix(self.X[index])
         return self._kernel(rows * rows.transpose())
 
+    def squares(self) -> Rationals:
+        """Each point's inner product with itself."""
+        products = integer_matrix((self.X * self.X).sum(axis=1)[:, None])
+        return self._kernel(products)[:, 0] * self.unit
+
     def scores(self, coef: Rationals) -> Rationals:
         """The inner product of a vector with every point."""
         support = np.flatnonzero(coef)

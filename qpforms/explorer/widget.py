@@ -86,7 +86,7 @@ class Explorer(anywidget.AnyWidget):
         super().__init__(points=points, program=program, C=C, nu=nu, kernel=kernel)
 
         self._setup = {
-            "programs": {name: text.title(each) for name, each in TABLE.items()},
+            "programs": {name: text.title(each) for name, each in TABLE.items() if each.equations},
             "axes": text.axis_names(self._columns, rows.d),
             "labels": [text.clip(label, 16) for label in self._classes],
             # C·|x|² matters for a linear kernel, and C alone for an RBF.

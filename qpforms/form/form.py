@@ -15,9 +15,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from qpforms.data.rows import Rows
+from qpforms.data.rows import SCORE_ACCURACY, Rows
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import Array, Bound, DoubleDouble, Index, join, pick, where
+from qpforms.numerics.arrays import (
+    EPS,
+    Array,
+    Bound,
+    DoubleDouble,
+    Index,
+    join,
+    length,
+    pick,
+    where,
+)
 from qpforms.numerics.halfspaces import Halfspaces
 
 # Caps for a program without slack, over the inverse square of the narrowest column's span. A
@@ -25,6 +35,11 @@ from qpforms.numerics.halfspaces import Halfspaces
 FINITE_CAPS = 1e12
 # Caps stay above this, so that their squares are normal numbers.
 LEAST_CAP = 1e-60
+# A regression's objective below this share of what q would cost as slack counts as 0. The default
+# tol of it is still above the error of shortfalls with 32 digits.
+ZERO_OBJECTIVE = 1e-20
+# Likewise for a ball's share of the rows' squared extent, where the error is that of floats.
+ZERO_BALL = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +63,11 @@ class Form:
     caps: Array  # the weights s, or all infinite in a program without slack
     cost: tuple[float, float]  # κ, high and low
     demand: DoubleDouble  # δ/κ for each group
-    # What float64 drops from q, and a bound on what is still missing.
+    # Unless q is 1 or 0: what float64 drops from it, a bound on what is still missing, and the
+    # size of the differences among the scores that it calls for.
     q_low: Array | None = None
     q_error: float = 0.0
+    q_spread: float = 0.0
     # In a restriction to some rows: the moment of the others, which are held at their γ.
     held: DoubleDouble | None = None
 
@@ -115,7 +132,7 @@ class Form:
     @cached_property
     def has_unit_margin(self) -> bool:
         """Whether every q_i is 1 and δ is 0. Scaling x up then removes any shortfall below 1."""
-        return len(self.q) == 1 and self.q.item() == 1 and not self.fixes_mass
+        return self.q_low is None and not self.fixes_mass
 
     @cached_property
     def q_size(self) -> float:
@@ -124,7 +141,12 @@ class Form:
     @property
     def is_homogeneous(self) -> bool:
         """Whether q = 0 and the mass is fixed. Then scores have no unit, and w may be 0."""
-        return self.fixes_mass and not self.q_size
+        return self.q_low is None and self.fixes_mass
+
+    @cached_property
+    def unit(self) -> float:
+        """The size of a score, or 0 where that depends on the solution."""
+        return self.q_spread or self.q_size
 
     @cached_property
     def offset_absorbs_shifts(self) -> bool:
@@ -141,6 +163,14 @@ class Form:
         """For each coordinate of w, how far a unit change can move shortfalls, net of t."""
         extent = self.rows.extent
         return extent.span if self.offset_absorbs_shifts else extent.magnitude
+
+    @cached_property
+    def radius(self) -> float:
+        """At least |Zᵀα|/Σα for all feasible multipliers."""
+        radius = self.rows.extent.radius
+        if self.is_shift_invariant:
+            return min(radius, length(self.spread)) or radius or 1.0
+        return radius
 
     @cached_property
     def finest(self) -> float:
@@ -171,7 +201,10 @@ class Form:
 
     def score_unit(self, x: Array) -> float:
         """The size against which a shortfall at x is small or large."""
-        return self.q_size or float(np.abs(x[self.d :]).max())
+        if self.unit:
+            return self.unit
+        t = x[self.d :].tolist()
+        return abs(t[0]) if len(t) == 1 else abs(t[0] - t[1]) / 2
 
     def offset_terms(self, t: Array) -> Array:
         """a_i·t[g_i] for every row."""
@@ -254,9 +287,28 @@ class Form:
     def objective(self, x: DoubleDouble, slack: float) -> float:
         """The primal objective, where `slack` is Σ s_i ξ_i."""
         value = self.rows.norm(x[0, : self.d]) ** 2 / 2
-        if self.fixes_mass:
-            value += float(self.delta.dot(x[0, self.d :]))
+        if self.is_homogeneous and self.groups == 1:
+            value += self.delta.item() * float(x[0, -1])
+        elif self.fixes_mass:
+            value = self._precise_objective(x, value)
         return value + self.kappa * slack if self.has_slack else value
+
+    def _precise_objective(self, x: DoubleDouble, half_square: float) -> float:
+        """½|w|² + δᵀt, whose terms nearly cancel where the rows or the targets are shifted."""
+        factors = self.point(x[0, : self.d] / 2, self.delta)
+        low_factors = self.point(x[0, : self.d], self.delta)
+        terms = join(x[0], x[1])
+        if not self.rows.explicit:
+            factors[: self.d] = low_factors[: self.d] = 0.0
+        total = precise.weighted_sum(terms[:, None], join(factors, low_factors))[0, 0]
+        return float(total) + (0.0 if self.rows.explicit else half_square)
+
+    def objective_error(self, x: DoubleDouble) -> float:
+        """What a kernel's rounding of |w|² may leave in an objective that is far smaller."""
+        if self.rows.explicit or self.q_low is None or not self.fixes_mass:
+            return 0.0
+        norm, error = self.rows.norm(x[0, : self.d]), self.rows.norm_error(x[0, : self.d])
+        return (error + 2 * EPS * norm) * (norm + error)
 
     def slack(self, r: Array) -> float:
         """Σ s_i ξ_i with ξ = r⁺. Without slack it is 0, and feasibility is the caller's concern."""
@@ -264,7 +316,23 @@ class Form:
 
     def least_objective(self, tol: float) -> float:
         """The size that stands in for an objective of 0, which a relative gap cannot divide by."""
-        return tol * (self.mass * self.rows.extent.radius) ** 2 if self.is_homogeneous else 0.0
+        if self.is_homogeneous:
+            return tol * (self.mass * self.radius) ** 2
+        if self.has_unit_margin:
+            return 0.0
+        if self.fixes_mass and self.groups == 1:
+            return ZERO_BALL * self.q_spread
+        return ZERO_OBJECTIVE * self.kappa * float(self.caps.sum()) * max(self.q_size, self.unit)
+
+    def vanishes(self, w: Array) -> bool:
+        """Whether a homogeneous program's w is 0, to within the rows' rounding."""
+        sizes = self.spread if self.is_shift_invariant else self.rows.extent.magnitude
+        return self.rows.vanishes(w / self.mass, sizes)
+
+    def with_margins(self, q: DoubleDouble, error: float, spread: float) -> "Form":
+        error += 2 * SCORE_ACCURACY * float(np.abs(q[1]).max())  # shortfalls add the low part last
+        halfspaces = self.halfspaces._replace(q=np.ascontiguousarray(q[0]))
+        return replace(self, halfspaces=halfspaces, q_low=q[1], q_error=error, q_spread=spread)
 
     def capped(self) -> "Form":
         """The form with finite caps for an iterative method to start from, and not to meet."""
@@ -285,5 +353,6 @@ class Form:
             self.demand,
             None if self.q_low is None else pick(self.q_low, index),
             self.q_error,
+            self.q_spread,
             self.held if held is None else held,
         )

@@ -36,7 +36,7 @@ class Copies:
         probe[: form.d] /= form.spread + (form.spread == 0)
         keys = form.margins(probe)
         if len(form.q) > 1:
-            keys += form.q / (form.q_size or 1.0)
+            keys -= form.q / form.unit
         ordered = np.sort(keys)
         repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
         return cls.by_key(keys) if repeats >= int(LEAST_SHARE * form.n) else None

@@ -11,6 +11,8 @@ from qpforms.numerics.arrays import EPS, Array, DoubleDouble, where
 
 # A window that misses the answer grows by this factor, unless it already holds this many rows.
 WINDOW_GROWTH, CROWDED_WINDOW = 1e3, 1000
+# After a first guess at an offset, the best one is within this share of it.
+SECOND_WINDOW = 1e-10
 
 
 class Intervals(NamedTuple):
@@ -45,6 +47,42 @@ def with_best_offsets(form: Form, x: DoubleDouble) -> DoubleDouble:
         return x
     shift = best_shifts(form, form.accurate_shortfalls(x)[0]).central()
     return precise.add(x, form.point(np.zeros(form.d), shift))
+
+
+def shown(t: DoubleDouble) -> Array:
+    """The floats that stand for t: itself, or of two offsets their mean and half their difference.
+
+    The mean is b, and the half difference is ε or −ρ.
+    """
+    return t[0].copy() if t.shape[1] == 1 else _sum_and_difference(t)[0] / 2
+
+
+def from_shown(values: Array) -> DoubleDouble:
+    wide = precise.widen(values)
+    return wide if len(values) == 1 else _sum_and_difference(wide)
+
+
+def completed(form: Form, w: Array, given: Array) -> Array:
+    """Shown offsets, with those that are NaN chosen as well as they can be for w."""
+    is_missing = np.isnan(given)
+    values = np.nan_to_num(given)
+    window = np.inf
+    # The second pass mends the rounding of large shortfalls.
+    for _ in range(2 if is_missing.any() and form.has_offset else 0):
+        r, _ = form.accurate_shortfalls(np.hstack([precise.widen(w), from_shown(values)]))
+        if is_missing.all():
+            values += shown(precise.widen(best_shifts(form, r, window).central()))
+        elif is_missing[0]:
+            values[0] += central(*_quantile(r, form.a, form.caps, 0.0, window))
+        else:  # the half difference raises every margin alike
+            mass = float(np.abs(form.needed).sum())
+            values[1] += central(*_quantile(r, np.ones(form.n), form.caps, mass, window))
+        window = SECOND_WINDOW * float(np.abs(values).max())
+    return values
+
+
+def _sum_and_difference(t: DoubleDouble) -> DoubleDouble:
+    return precise.add(t[:, [0, 0]], t[:, [1, 1]] * [1.0, -1.0])
 
 
 def central(low: float, high: float) -> float:

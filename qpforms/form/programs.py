@@ -1,11 +1,28 @@
 """A record for each named program: all that sets it apart from the others."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any, Literal
 
 import numpy as np
 
+from qpforms.data.data import Data
 from qpforms.errors import InputError
 from qpforms.naming import public
+from qpforms.numerics.arrays import Array
+
+
+def _given(C: Fraction, **_: Fraction) -> Fraction:
+    return C
+
+
+def _over_nu_s(nu: Fraction, S: Fraction) -> Fraction:
+    return 1 / (nu * S)
+
+
+def _over_s(S: Fraction, **_: Fraction) -> Fraction:
+    return 1 / S
 
 
 @public
@@ -17,29 +34,58 @@ class Program:
     ----------
     name : str
         The factory's name, such as ``"soft_margin"``.
+    layout : {"one class", "two classes", "paired", "regression"}
+        How the rows of X make constraints. A paired program has each row as x with label +1, and
+        then as −x with label −1. Regression bounds each target from above, and then from below.
+    margin : {"one", "zero", "targets", "half squares"}
+        The constant side of the constraints: 1, 0, ±y − ε or ½|x|².
+    parameters : tuple of str
+        Some of "C", "nu" and "epsilon". With ν, the multipliers add up to νS times the cost.
+    offsets : tuple of str
+        The variables that are not penalised, among "b", "rho" and "epsilon".
     equations : tuple of str
         Its numbers in the papers.
-    parameter : {"C", "nu", None}
-        The name of its parameter.
-    offset : {"b", "rho", None}
-        The name of its offset.
-    labelled : bool
-        Whether it takes two classes of rows.
-    paired : bool
-        Whether it has each row twice, as x with label +1 and as −x with label −1.
+    cost : callable
+        The cost of a unit of slack, from the parameters and the total weight S.
     """
 
     name: str
-    equations: tuple[str, ...]
-    parameter: str | None
-    offset: str | None
-    labelled: bool = False
-    paired: bool = False
+    layout: Literal["one class", "two classes", "paired", "regression"]
+    margin: Literal["one", "zero", "targets", "half squares"]
+    parameters: tuple[str, ...]
+    offsets: tuple[str, ...]
+    equations: tuple[str, ...] = ()
+    cost: Callable[..., Any] = field(default_factory=lambda: _given, repr=False)
+
+    @property
+    def parameter(self) -> str | None:
+        """The name of its first parameter."""
+        return self.parameters[0] if self.parameters else None
+
+    @property
+    def offset(self) -> str | None:
+        """The name of its first offset, which `Solution.offset_interval` is about."""
+        return self.offsets[0] if self.offsets else None
 
     @property
     def one_class(self) -> bool:
         """Whether it takes each row once, without a label."""
-        return not (self.labelled or self.paired)
+        return self.layout == "one class"
+
+    @property
+    def labelled(self) -> bool:
+        """Whether it takes two classes of rows."""
+        return self.layout == "two classes"
+
+    @property
+    def paired(self) -> bool:
+        """Whether it takes each row and its mirror image."""
+        return self.layout == "paired"
+
+    @property
+    def regression(self) -> bool:
+        """Whether it takes a number for each row."""
+        return self.layout == "regression"
 
     @property
     def copies(self) -> int:
@@ -49,25 +95,46 @@ class Program:
     @property
     def margin_labels(self) -> tuple[str, ...]:
         """The labels of the constraints whose multipliers are α."""
+        if self.regression:
+            return "above", "below"
         return ("margin_plus", "margin_minus") if self.paired else ("margin",)
-
-    @property
-    def offset_sign(self) -> float:
-        """The form's t is b, or −ρ."""
-        return -1.0 if self.offset == "rho" else 1.0
 
 
 TABLE = {
     program.name: program
     for program in (
-        Program("one_class_nu", ("1",), "nu", "rho"),
-        Program("one_class_c", ("2",), "C", None),
-        Program("soft_margin", ("3", "31.7"), "C", "b", labelled=True),
-        Program("hard_margin", ("31.4", "31.11"), None, "b", labelled=True),
-        Program("paired", ("4", "5", "6"), "C", "b", paired=True),
-        Program("paired_no_offset", ("7",), "C", None, paired=True),
+        Program("one_class_nu", "one class", "zero", ("nu",), ("rho",), ("1",), _over_nu_s),
+        Program("one_class_c", "one class", "one", ("C",), (), ("2",)),
+        Program("soft_margin", "two classes", "one", ("C",), ("b",), ("3", "31.7")),
+        Program("hard_margin", "two classes", "one", (), ("b",), ("31.4", "31.11")),
+        Program("paired", "paired", "one", ("C",), ("b",), ("4", "5", "6")),
+        Program("paired_no_offset", "paired", "one", ("C",), (), ("7",)),
+        Program("nu_svc", "two classes", "zero", ("nu",), ("b", "rho"), cost=_over_s),
+        Program("svr", "regression", "targets", ("C", "epsilon"), ("b",)),
+        Program("nu_svr", "regression", "targets", ("C", "nu"), ("b", "epsilon")),
+        Program("svdd", "one class", "half squares", ("nu",), ("rho",), cost=_over_nu_s),
     )
 }
+
+
+def offset_signs(program: Program) -> Array:
+    """The form's offsets are made of b, ε and −ρ; see `offsets.shown`."""
+    return np.array([-1.0 if name == "rho" else 1.0 for name in program.offsets] or [1.0])
+
+
+def sides(program: Program, data: Data) -> tuple[Array, Array]:
+    """For each constraint on the rows of positive weight: the sign of x, and that of its offset."""
+    if program.labelled:
+        assert data.signs is not None
+        side = data.signs[data.kept]
+    else:
+        side = np.repeat([1.0, -1.0][: program.copies], data.rows.n)
+    sign = np.ones(len(side)) if program.paired else side
+    return sign, side if program.offsets else np.zeros(len(side))
+
+
+def numbered_name(program: Program) -> str:
+    return f"{program.name} ({program.equations[0]})" if program.equations else program.name
 
 
 def find_program(name: object) -> Program:
@@ -76,7 +143,7 @@ def find_program(name: object) -> Program:
     for program in TABLE.values():
         if key == program.name or key in program.equations:
             return program
-    known = ", ".join(f"{program.name} ({program.equations[0]})" for program in TABLE.values())
+    known = ", ".join(map(numbered_name, TABLE.values()))
     raise InputError(f"Unknown program {name!r}. The programs are {known}.")
 
 
@@ -85,7 +152,7 @@ def two_class_program(C: float, *, offset: bool) -> Program:
     program = TABLE["soft_margin" if np.isfinite(C) else "hard_margin"]
     if offset:
         return program
-    return replace(program, name=f"{program.name}_no_offset", equations=("2",), offset=None)
+    return replace(program, name=f"{program.name}_no_offset", equations=("2",), offsets=())
 
 
 def stored_program(name: str) -> Program:

@@ -16,7 +16,8 @@ from qpforms.errors import InputError
 from qpforms.form.programs import TABLE
 from qpforms.form.task import Task
 from qpforms.naming import public
-from qpforms.results.solution import DEGENERATE, Solution, warn_unless_certified
+from qpforms.results.degeneracy import DEGENERATE
+from qpforms.results.solution import Solution, warn_unless_certified
 
 
 @public
@@ -62,7 +63,8 @@ def nu_to_c(
     assert solution.offset_interval is not None
     least, most = solution.offset_interval
     if solution.degenerate or not least > 0:
-        raise InputError(f"No C corresponds to nu = {nu:g} ≤ ν₀, where (1) has {DEGENERATE}.")
+        cause = f"where (1) has {DEGENERATE}. {solution.advice or ''}".strip()
+        raise InputError(f"No C corresponds to nu = {nu:g} ≤ ν₀, {cause}")
     return Interval(1 / (nu * total * most), 1 / (nu * total * least))
 
 

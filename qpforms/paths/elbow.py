@@ -10,10 +10,10 @@ import numpy as np
 
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.errors import InputError
+from qpforms.form.basis import DEPENDENT
 from qpforms.form.form import Form
 from qpforms.numerics.arrays import EPS, Array, Index, centre_of, dense
 from qpforms.numerics.jit import jit, jit_reordered
-from qpforms.solvers.basis import DEPENDENT
 
 MAX_GRAM_ROWS = 10_000
 MAX_ENTRIES = 50_000_000

@@ -47,6 +47,11 @@ def path(problem: cp.Problem, *, low: float | None = None, high: float | None = 
     if not isinstance(problem, Problem):
         raise InputError("problem must come from a qpforms factory, unedited.")
     program, data = problem.statement.program, problem.statement.data
+    if not program.equations:
+        raise InputError(
+            f"path takes programs (1) to (7), not {program.name}. Give it a cvxpy Parameter "
+            "instead, and solve it at each value: every solve starts from the last."
+        )
     asked = low is not None if program.parameter == "nu" else high is not None
     low, high = _read_range(program, low, high)
     # (1) has the path of (2), along which ν = Σγ/Σs falls as C rises.

@@ -7,12 +7,12 @@ from qpforms.certificate.multipliers import Dual, clip, free_rows, misplaced
 from qpforms.certificate.proof import Proof, prove
 from qpforms.certificate.restriction import Restriction
 from qpforms.form import offsets
+from qpforms.form.basis import Basis
 from qpforms.form.form import Form, Point
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array, Index, largest
 from qpforms.numerics.clock import Clock
 from qpforms.solvers import active_set, routes
-from qpforms.solvers.basis import Basis
 from qpforms.solvers.routes import Request
 
 # A gap, and a relative error of w, that need no second opinion from the solver.

@@ -8,7 +8,6 @@ from qpforms.certificate import rounding
 from qpforms.certificate.proof import DEFAULT_TOL, Proof, prove
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.form.form import Form
-from qpforms.numerics import precise
 from qpforms.numerics.arrays import Array, Mask
 from qpforms.numerics.clock import Clock
 from qpforms.paths import pieces
@@ -162,10 +161,10 @@ def _is_proven(proof: Proof) -> bool:
     if proof.relative_gap() <= SPARE_GAP:
         return True
     if proof.form.rows.explicit:
-        x = precise.widen(rounding.rounded_point(proof))
+        rounded = prove(proof.form, rounding.rounded_point(proof), proof.dual)
     else:
-        x = rounding.spanned(proof.form, *rounding.rounded_multipliers(proof))
-    return prove(proof.form, x, proof.dual).relative_gap() <= SPARE_GAP
+        rounded = rounding.rounded_multipliers(proof).proof
+    return rounded.relative_gap() <= SPARE_GAP
 
 
 def _is_capped(proof: Proof) -> Mask:

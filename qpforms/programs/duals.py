@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from qpforms.errors import InputError
+from qpforms.form.programs import Program, sides
 from qpforms.programs.literal import Symbols
 from qpforms.programs.problem import Problem
 
@@ -15,7 +16,7 @@ def dual(problem: cp.Problem) -> cp.Problem:
 
     ::
 
-        maximise  q Σα − ½|Zᵀα|²   subject to   0 ≤ α ≤ u,   aᵀα = δ
+        maximise  qᵀα − ½|Zᵀα|²   subject to   0 ≤ α ≤ u,   aᵀα = δ
 
     Parameters
     ----------
@@ -26,35 +27,41 @@ def dual(problem: cp.Problem) -> cp.Problem:
     -------
     cvxpy.Problem
         In the variable `alpha`, with constraints labelled `lower`, `upper` and `balance`. The
-        multipliers of `upper` are ξ, and that of `balance` is b, or −ρ.
+        multipliers of `upper` are ξ, and that of `balance` is b, or −ρ. A program with two offsets
+        also has `mass`, which fixes Σα, and whose multiplier is −ρ or ε.
     """
     if not isinstance(problem, Problem):
         raise InputError("problem must come from a qpforms factory, unedited, to have a dual.")
-    program = problem.statement.program
-    given = Symbols(problem.statement)
-    X = given.X
+    statement = problem.statement
+    program = statement.program
+    given = Symbols(statement)
+    sign, a = sides(program, statement.data)
     s = np.tile(given.s, program.copies)
-    n = given.n
+    S = given.s.sum()
     alpha = cp.Variable(len(s), "alpha")
 
-    if program.paired:
-        w = X.T @ (alpha[:n] + alpha[n:])
-        balance = np.repeat([1, -1], n) @ alpha
-    else:
-        w = X.T @ cp.multiply(given.y, alpha)
-        balance = given.y @ alpha
+    signed = cp.multiply(sign, alpha)
+    w = given.X.T @ (signed[: given.n] + signed[given.n :] if program.copies > 1 else signed)
+    objective = _linear_term(program, given, alpha) - cp.sum_squares(w) / 2
 
-    objective = cp.sum(alpha) - cp.sum_squares(w) / 2
-    delta = 0
-    if program.parameter == "nu":
-        objective = -cp.sum_squares(w) / 2
-        delta = 1
+    cost = program.cost(S=S, **statement.parameters) if given.has_slack else None
     constraints: list[cp.Constraint] = [(alpha >= 0).set_label("lower")]
-    if given.has_slack:
-        cost = 1 / (given.parameter * s.sum()) if program.parameter == "nu" else given.parameter
+    if cost is not None:
         constraints.append((alpha <= cost * s).set_label("upper"))
     for per_row in (alpha, *constraints):
         given.mark_rows(per_row)
-    if program.offset:
-        constraints.append((balance == delta).set_label("balance"))
+    if program.offsets:
+        constraints.append((a @ alpha == int(program.offsets == ("rho",))).set_label("balance"))
+    if len(program.offsets) > 1:
+        constraints.append((cp.sum(alpha) == given.nu * (S * cost)).set_label("mass"))
     return cp.Problem(cp.Maximize(objective), constraints)
+
+
+def _linear_term(program: Program, given: Symbols, alpha: cp.Variable) -> cp.Expression | float:
+    """qᵀα."""
+    if program.margin == "targets":
+        tube = 0 if given.epsilon is None else given.epsilon * cp.sum(alpha)
+        return np.append(given.y, -given.y) @ alpha - tube
+    if program.margin == "half squares":
+        return given.half_squares @ alpha
+    return cp.sum(alpha) if program.margin == "one" else 0.0

@@ -1,73 +1,120 @@
-"""The six programs in LaTeX, with their equation numbers and sizes."""
+"""The named programs in LaTeX, with their equation numbers and sizes."""
+
+from typing import NamedTuple
 
 from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.programs.statement import Statement
 
+
+class _Line(NamedTuple):
+    formula: str
+    multiplier: str = ""
+    number: str = ""
+
+
+class _Printed(NamedTuple):
+    variables: str
+    objective: _Line
+    constraints: list[_Line]
+
+
 _F = r"\langle w, x_i \rangle"
 _NORM = r"\tfrac12 \lVert w \rVert^2"
+_HALF_SQUARE = r"\tfrac12 \lVert x_i \rVert^2"
 _SUM = r"\sum_{i=1}^{n} s_i\,"
-_PAIRED = rf"{_NORM} + C {_SUM}(\xi_i + \xi_{{i+n}})"
-_SLACK = (r"\xi_i \ge 0", r"\beta_i")
-_SLACKS = (r"\xi_i \ge 0, \quad \xi_{i+n} \ge 0", r"\beta_i, \beta_{i+n}")
+_HINGES = rf"{_NORM} + C {_SUM}\xi_i"
+_NU_HINGES = rf"{_NORM} + \frac{{1}}{{\nu S}} {_SUM}\xi_i - \rho"
+_DOUBLE_HINGES = rf"{_NORM} + C {_SUM}(\xi_i + \xi_{{i+n}})"
+_FIRST, _SECOND = r"\alpha_i", r"\alpha_{i+n}"
+_SLACK = _Line(r"\xi_i \ge 0", r"\beta_i")
+_SLACKS = _Line(r"\xi_i \ge 0, \quad \xi_{i+n} \ge 0", r"\beta_i, \beta_{i+n}")
+_TUBE = [
+    _Line(rf"y_i - {_F} - b \le \varepsilon + \xi_i", _FIRST),
+    _Line(rf"{_F} + b - y_i \le \varepsilon + \xi_{{i+n}}", _SECOND),
+    _SLACKS,
+]
+_SYMBOLS = {"C": "C", "nu": r"\nu", "epsilon": r"\varepsilon"}
 
-# The variables, the objective, and each constraint with its multiplier.
-_Printed = tuple[str, str, list[tuple[str, str]]]
-_PROGRAMS: dict[str, _Printed] = {
-    "one_class_nu": (
+_PROGRAMS = {
+    "one_class_nu": _Printed(
         r"w, \xi, \rho",
-        rf"{_NORM} + \frac{{1}}{{\nu S}} {_SUM}\xi_i - \rho",
-        [(rf"{_F} \ge \rho - \xi_i", r"\alpha_i"), _SLACK],
+        _Line(_NU_HINGES, number="(1)"),
+        [_Line(rf"{_F} \ge \rho - \xi_i", _FIRST), _SLACK],
     ),
-    "one_class_c": (
-        r"w, \xi",
-        rf"{_NORM} + C {_SUM}\xi_i",
-        [(rf"{_F} \ge 1 - \xi_i", r"\alpha_i"), _SLACK],
+    "one_class_c": _Printed(
+        r"w, \xi", _Line(_HINGES, number="(2)"), [_Line(rf"{_F} \ge 1 - \xi_i", _FIRST), _SLACK]
     ),
-    "soft_margin": (
+    "soft_margin": _Printed(
         r"w, b, \xi",
-        rf"{_NORM} + C {_SUM}\xi_i",
-        [(rf"y_i ({_F} + b) \ge 1 - \xi_i", r"\alpha_i"), _SLACK],
+        _Line(_HINGES, number="(3), (31.7)"),
+        [_Line(rf"y_i ({_F} + b) \ge 1 - \xi_i", _FIRST), _SLACK],
     ),
-    "hard_margin": ("w, b", _NORM, [(rf"y_i ({_F} + b) \ge 1", r"\alpha_i")]),
-    "paired": (
+    "hard_margin": _Printed(
+        "w, b", _Line(_NORM, number="(31.11)"), [_Line(rf"y_i ({_F} + b) \ge 1", _FIRST, "(31.4)")]
+    ),
+    "paired": _Printed(
         r"w, b, \xi",
-        _PAIRED,
+        _Line(_DOUBLE_HINGES, number="(4)"),
         [
-            (rf"{_F} + b \ge 1 - \xi_i", r"\alpha_i"),
-            (rf"{_F} - b \ge 1 - \xi_{{i+n}}", r"\alpha_{i+n}"),
+            _Line(rf"{_F} + b \ge 1 - \xi_i", _FIRST, "(5)"),
+            _Line(rf"{_F} - b \ge 1 - \xi_{{i+n}}", _SECOND, "(6)"),
             _SLACKS,
         ],
     ),
-    "paired_no_offset": (
+    "paired_no_offset": _Printed(
         r"w, \xi",
-        _PAIRED,
+        _Line(_DOUBLE_HINGES, number="(7)"),
         [
-            (rf"{_F} \ge 1 - \xi_i", r"\alpha_i"),
-            (rf"{_F} \ge 1 - \xi_{{i+n}}", r"\alpha_{i+n}"),
+            _Line(rf"{_F} \ge 1 - \xi_i", _FIRST),
+            _Line(rf"{_F} \ge 1 - \xi_{{i+n}}", _SECOND),
             _SLACKS,
         ],
+    ),
+    "nu_svc": _Printed(
+        r"w, b, \xi, \rho",
+        _Line(rf"{_NORM} - \nu \rho + \frac{{1}}{{S}} {_SUM}\xi_i"),
+        [_Line(rf"y_i ({_F} + b) \ge \rho - \xi_i", _FIRST), _SLACK],
+    ),
+    "svr": _Printed(r"w, b, \xi", _Line(_DOUBLE_HINGES), _TUBE),
+    "nu_svr": _Printed(
+        r"w, b, \xi, \varepsilon", _Line(rf"{_DOUBLE_HINGES} + C \nu S \varepsilon"), _TUBE
+    ),
+    "svdd": _Printed(
+        r"w, \xi, \rho",
+        _Line(_NU_HINGES),
+        [_Line(rf"{_F} \ge \rho + {_HALF_SQUARE} - \xi_i", _FIRST), _SLACK],
     ),
 }
-_NU_ZERO: _Printed = (r"w, \rho", rf"{_NORM} - \rho", [(rf"{_F} \ge \rho", r"\alpha_i")])
 
 
 def problem(statement: Statement) -> str:
-    program, data, value = statement.program, statement.data, statement.value
-    is_limit = program.parameter == "nu" and not statement.has_slack
-    variables, objective, constraints = _NU_ZERO if is_limit else _PROGRAMS[program.name]
-    numbers = "), (".join(program.equations)
-    lines = [rf"\min_{{{variables}}} \quad & {objective} && \text{{({numbers})}}"]
-    for i, (constraint, multiplier) in enumerate(constraints):
-        lead = "" if i else r"\text{subject to} \quad"
-        lines.append(rf"{lead} & {constraint} && [{multiplier}]")
+    variables, objective, constraints = _PROGRAMS[statement.program.name]
+    if statement.values.get("nu") == 0:  # the limit without slack
+        variables = r"w, \rho"
+        objective = objective._replace(formula=rf"{_NORM} - \rho")
+        constraints = [_Line(constraints[0].formula.removesuffix(r" - \xi_i"), _FIRST)]
+    return _typeset(statement, rf"\min_{{{variables}}}", objective, constraints)
+
+
+def _typeset(statement: Statement, lead: str, objective: _Line, constraints: list[_Line]) -> str:
+    data = statement.data
+    leads = [rf"{lead} \quad", r"\text{subject to} \quad", *[""] * len(constraints)]
+    lines = []
+    for start, line in zip(leads, [objective, *constraints], strict=False):
+        multiplier = f"[{line.multiplier}]" if line.multiplier else ""
+        number = rf"\text{{{line.number}}}" if line.number else ""
+        lines.append(f"{start} & {line.formula} && {multiplier} && {number}")
     body = r" \\ ".join(lines)
 
-    sizes = [f"n = {_count(data.rows.n)}", f"d = {_count(data.points.d)}"]
-    if program.parameter:
-        symbol = r"\nu" if program.parameter == "nu" else "C"
-        sizes.append(rf"{symbol} \text{{ unset}}" if value is None else _equals(symbol, value))
-    if (data.weights[data.kept] == 1).all():
-        body = body.replace(r"s_i\,", "").replace(r"\nu S", r"\nu n")
+    sizes = [f"n = {_count(len(data.weights))}", f"d = {_count(data.points.d)}"]
+    values = statement.values
+    for name in statement.program.parameters:
+        symbol = _SYMBOLS[name]
+        sizes.append(
+            _equals(symbol, values[name]) if name in values else rf"{symbol} \text{{ unset}}"
+        )
+    if (data.weights == 1).all():
+        body = body.replace(r"s_i\,", "").replace(r"\nu S", r"\nu n").replace("{S}", "{n}")
     else:
         sizes.append(_equals(r"S = \textstyle\sum_i s_i", data.weights.sum()))
     if data.kernel is not None:

@@ -102,8 +102,8 @@ class Problem(cp.Problem):
         -------
         list of cvxpy.Parameter
         """
-        parameter = self.statement.parameter
-        return [parameter] if isinstance(parameter, cp.Parameter) else []
+        given = self.statement.parameters.values()
+        return list({id(each): each for each in given if isinstance(each, cp.Parameter)}.values())
 
     def copy(self, args: Sequence[Any] | None = None, id_objects: object = None) -> cp.Problem:
         """A Problem with the same variables, as in cvxpy.
@@ -175,9 +175,9 @@ class Problem(cp.Problem):
         return last if last.status == Status.OPTIMAL and (last.gap or 0.0) <= tol else None
 
     def _warm_start(self, task: Task) -> Solution | None:
-        """The last certified solution, if C or ν has changed since."""
+        """The last certified solution, if a parameter has changed since."""
         last = self._last
-        if last is None or last.status != Status.OPTIMAL or last.parameter in (None, task.value):
+        if last is None or last.status != Status.OPTIMAL or last.parameters == task.parameters:
             return None
         return last
 
@@ -190,7 +190,7 @@ class Problem(cp.Problem):
     def _summary(self) -> str:
         """The program without its expressions, which with a kernel hold n × n numbers."""
         statement = self.statement
-        title = text.title(statement.program, statement.data.kernel, statement.value)
+        title = text.title(statement.program, statement.data.kernel, statement.values)
         return f"Problem({title}, on {statement.data.rows.n:,} rows)"
 
     def _repr_latex_(self) -> str:
@@ -208,8 +208,8 @@ class Problem(cp.Problem):
             return storage.stamped(
                 program=statement.program.name,
                 data=storage.pack_data(statement.data),
-                parameter=statement.parameter,
-                unrounded=statement.unrounded,
+                parameters=dict(statement.parameters),
+                unrounded=dict(statement.unrounded),
                 leaves=leaves and tuple(leaves),
                 values=values and tuple(values),
                 status=self._status,
@@ -220,7 +220,7 @@ class Problem(cp.Problem):
         storage.require_known(state)
         data = storage.unpack_data(state["data"])
         self.__init__(
-            Statement(TABLE[state["program"]], data, state["parameter"], state["unrounded"])
+            Statement(TABLE[state["program"]], data, state["parameters"], state["unrounded"])
         )
         self._status = state["status"]
         self._value = state["value"]

@@ -1,6 +1,7 @@
 """A factory's arguments, validated."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import cvxpy as cp
 import numpy as np
@@ -14,13 +15,15 @@ from qpforms.errors import InputError
 from qpforms.form.programs import TABLE, Program
 from qpforms.form.task import Task
 
+READERS = {"C": inputs.read_cost, "nu": inputs.read_nu, "epsilon": inputs.read_epsilon}
+
 
 @dataclass(frozen=True, eq=False)
 class Statement:
     program: Program
     data: Data
-    parameter: float | cp.Parameter  # C or ν, and infinity for the hard margin
-    unrounded: Number | None = None  # that number as the caller gave it, which may be a Fraction
+    parameters: Mapping[str, float | cp.Parameter]
+    unrounded: Mapping[str, Number] = field(default_factory=dict)  # as the caller gave them
 
     @classmethod
     def read(
@@ -28,46 +31,59 @@ class Statement:
         name: str,
         X: TableLike,
         y: ArrayLike | None,
-        parameter: Number | cp.Parameter | None,
         weights: ArrayLike | None,
         kernel: Kernel | None,
+        **given: Number | cp.Parameter,
     ) -> "Statement":
         program = TABLE[name]
-        if isinstance(parameter, cp.Parameter):
-            if parameter.shape:
-                raise InputError(f"{program.parameter} must be a scalar, not {parameter.shape}.")
-            if parameter.value is not None:
-                _value(program, parameter)
-            value = parameter
-            unrounded = None
-        else:
-            value = _value(program, parameter)
-            unrounded = parameter.item() if isinstance(parameter, np.ndarray) else parameter
-        data = Data.read(X, y, weights, labelled=program.labelled, kernel=kernel)
-        return cls(program, data, value, unrounded)
+        parameters, unrounded = {}, {}
+        for key, value in given.items():
+            if not isinstance(value, cp.Parameter):
+                parameters[key] = _value(program, key, value)
+                unrounded[key] = value.item() if isinstance(value, np.ndarray) else value
+                continue
+            if value.shape:
+                raise InputError(f"{key} must be a scalar, not {value.shape}.")
+            if value.value is not None:
+                _value(program, key, value)
+            parameters[key] = value
+        kinds = {"labelled": program.labelled, "regression": program.regression}
+        statement = cls(
+            program, Data.read(X, y, weights, **kinds, kernel=kernel), parameters, unrounded
+        )
+        if program.labelled and "nu" in statement.values:
+            _ = statement.task().form  # which refuses a ν that the classes do not allow
+        return statement
 
     @property
     def has_slack(self) -> bool:
-        return isinstance(self.parameter, cp.Parameter) or 0 < self.parameter < np.inf
+        first = next(iter(self.parameters.values()), 0)
+        return isinstance(first, cp.Parameter) or first > 0
 
     @property
-    def value(self) -> float | None:
-        """C or ν as it stands, if the program has one and it is set."""
-        value = self.parameter.value if isinstance(self.parameter, cp.Parameter) else self.parameter
-        return None if value is None or not self.program.parameter else float(np.asarray(value))
+    def values(self) -> dict[str, float]:
+        """The parameters that are set, as they stand."""
+        present = {name: getattr(each, "value", each) for name, each in self.parameters.items()}
+        return {name: float(np.asarray(each)) for name, each in present.items() if each is not None}
 
     def task(self) -> Task:
-        """The program at its Parameter's present value."""
-        return Task(self.program, self.data.fresh(), _value(self.program, self.parameter))
+        """The program at its Parameters' present values."""
+        values = {
+            name: _value(self.program, name, each) if isinstance(each, cp.Parameter) else each
+            for name, each in self.parameters.items()
+        }
+        return Task.at(self.program, self.data.fresh(), values)
 
 
-def _value(program: Program, parameter: object) -> float:
-    if program.parameter is None:
-        return np.inf
+def _value(program: Program, name: str, parameter: object) -> float:
+    is_variable = isinstance(parameter, cp.Parameter)
     if isinstance(parameter, cp.Parameter):
         if parameter.value is None:
-            raise InputError(f"{program.parameter} is a Parameter with no value; set its .value.")
+            raise InputError(f"{name} is a Parameter with no value; set its .value.")
         parameter = np.asarray(parameter.value)
-        if program.parameter == "nu" and parameter == 0:
-            raise InputError("nu must be positive as a Parameter; pass the number 0 for the limit.")
-    return inputs.read_nu(parameter) if program.parameter == "nu" else inputs.read_cost(parameter)
+    value = READERS[name](parameter)
+    if name == "nu" and value == 0 and not program.one_class:
+        raise InputError(f"nu must be positive in {program.name}, where 0 would give w = 0.")
+    if name == "nu" and value == 0 and is_variable:
+        raise InputError("nu must be positive as a Parameter; pass the number 0 for the limit.")
+    return value

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from qpforms.certificate import rounding
 from qpforms.data.data import Data
-from qpforms.form.programs import Program
+from qpforms.form import offsets
+from qpforms.form.programs import Program, offset_signs, sides
 from qpforms.form.task import Task
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import Array
@@ -71,12 +72,13 @@ class Values(NamedTuple):
 
     def candidate(self, program: Program) -> Candidate | None:
         """In the literal Problem's own coordinates, or None if w or the offset is not finite."""
-        offset = self.primal[program.offset] if program.offset else 0.0
-        if (x := _joined([self.primal["w"], offset])) is None:
+        w = _joined([self.primal["w"]])
+        shown = _joined([self.primal[name] for name in program.offsets] or [0.0])
+        if w is None or shown is None:
             return None
-        x[-1] *= program.offset_sign
+        x = np.hstack([precise.widen(w), offsets.from_shown(offset_signs(program) * shown)])
         xi, beta = _joined([self.primal.get("xi")]), _joined([self.dual.get("slack")])
-        return Candidate(precise.widen(x), self._alpha(program), xi, beta)
+        return Candidate(x, self._alpha(program), xi, beta)
 
     def _alpha(self, program: Program) -> Array | None:
         return _joined([self.dual.get(label) for label in program.margin_labels])
@@ -89,8 +91,8 @@ class Values(NamedTuple):
             value is None for name, value in self.primal.items() if name != "w"
         ):
             return None
-        signs = 1.0 if data.signs is None else data.signs[data.kept]
-        return (alpha.reshape(-1, data.rows.n).sum(axis=0) * signs) @ data.coordinates
+        sign, _ = sides(statement.program, data)
+        return (sign * alpha).reshape(-1, data.rows.n).sum(axis=0) @ data.coordinates
 
 
 def in_feature_space(task: Task, candidate: Candidate | None) -> Candidate | None:
@@ -101,7 +103,7 @@ def in_feature_space(task: Task, candidate: Candidate | None) -> Candidate | Non
     if candidate.alpha is None:
         return None
     t = candidate.x[:, -form.groups :]
-    w = rounding.spanned(form, candidate.alpha, t[0])[0, : form.d]
+    w = rounding.spanned(form, candidate.alpha, t)[0, : form.d]
     return replace(candidate, x=np.hstack([precise.widen(w), t]))
 
 

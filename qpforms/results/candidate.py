@@ -17,8 +17,6 @@ from qpforms.numerics.arrays import Array, DoubleDouble, Mask, where
 # Multipliers are moved onto the bound that their row's side calls for, if that changes their sum
 # by less than this share. At a tie, rounding leaves such traces.
 TRACE = 1e-12
-# After a first guess at an offset, the best one is within this share of it.
-OFFSET_WINDOW = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,40 +30,38 @@ class Candidate:
     is_own_dual: bool = True  # whether the gap is proven with this α, and not with the witness'
     rounds_witness: bool = False
     is_held: bool = False  # by a Problem, whose objective counts ξ as it is
+    known: Proof | None = None  # with the witness' multipliers, which serves if it is at x
 
     @classmethod
     def rounding(cls, task: Task, witness: Proof) -> "Candidate":
-        """The floats that stand for a witness. With a kernel they are α and the offset."""
+        """The floats that stand for a witness. With a kernel they are α and the offsets."""
         form = task.form
-        alpha = None
+        alpha = known = None
         if form.rows.explicit:
             x = rounding.rounded_point(witness)
             if task.data.kernel is not None:
-                alpha, _ = rounding.rounded_multipliers(witness, x[form.d :])
+                alpha = rounding.rounded_multipliers(witness, x[:, form.d :]).alpha
         else:
-            alpha, t = rounding.rounded_multipliers(witness)
-            x = rounding.spanned(form, alpha, t)[0]
-        return cls(precise.widen(x), alpha, is_own_dual=False, rounds_witness=True)
+            known, alpha = rounding.rounded_multipliers(witness)
+            x = known.x.copy()
+            x[1, : form.d] = 0.0
+        return cls(x, alpha, is_own_dual=False, rounds_witness=True, known=known)
 
     @classmethod
     def completed(
-        cls, form: Form, w: Array | None, t: Array | None, alpha: Array | None
+        cls, form: Form, w: Array | None, shown: Array, alpha: Array | None
     ) -> "Candidate":
-        """A missing w is Zᵀα, and a missing offset is the best one."""
+        """A missing w is Zᵀα, and a shown offset that is NaN is the best one."""
         if w is None:
             assert alpha is not None
-            w = rounding.spanned(form, alpha, np.zeros(form.groups))[0, : form.d]
-        x = form.point(w, 0.0 if t is None else t)
-        window = np.inf
-        # The second pass mends the rounding of large shortfalls.
-        for _ in range(2 if t is None and form.has_offset else 0):
-            r, _ = form.accurate_shortfalls(precise.widen(x))
-            x[form.d :] += offsets.best_shifts(form, r, window).central()
-            window = OFFSET_WINDOW * float(np.abs(x[form.d :]).max())
-        return cls(precise.widen(x), alpha)
+            w = rounding.spanned(form, alpha, np.zeros((2, form.groups)))[0, : form.d]
+        t = offsets.from_shown(offsets.completed(form, w, shown))
+        return cls(np.hstack([precise.widen(w), t]), alpha)
 
     def proof(self, witness: Proof) -> Proof:
         form = witness.form
+        if self.known is not None and np.array_equal(self.known.x, self.x):
+            return indefinite.charged(self.known)
         if self.alpha is None or not self.is_own_dual:
             return indefinite.charged(witness.moved_to(self.x))
         dual = Dual.of(form, precise.widen(balanced(form, self.alpha / form.kappa)))

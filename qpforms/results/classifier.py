@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -14,30 +14,35 @@ from qpforms.data.frames import Names
 from qpforms.data.kernels import float32
 from qpforms.data.kernels.factor import LowRankFeatures
 from qpforms.data.kernels.features import FeatureMap, FeatureRows
-from qpforms.data.kernels.functions import RBF, Kernel
+from qpforms.data.kernels.functions import RBF, Kernel, Precomputed
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.data.kernels.monomials import Monomials
 from qpforms.data.kernels.values import KernelValues, values_for
-from qpforms.data.rows import MatrixRows
+from qpforms.data.rows import MatrixRows, Rows
 from qpforms.data.types import TableLike
 from qpforms.data.unrounded import LONG
 from qpforms.errors import InputError
 from qpforms.naming import public
+from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array, Bound, Matrix, dense, length, where
+from qpforms.numerics.halfspaces import ONE_GROUP, Halfspaces
 from qpforms.results import storage
 from qpforms.results.storage import State
 
 # A score within this many roundings of its terms' absolute sum is taken as 0.
 ZERO_SCORE = 8 * EPS
+EVEN_DIAGONAL = 1e-12  # relative differences in a normalised kernel's k(x, x) are only rounding
 FEATURE_BLOCK = 2**18  # entries of written-out features at a time
 # float32 pays from this many rows, if no more than this many entries are made for each stored one.
 FLOAT32_ROWS, DENSE_PER_STORED = 100, 20
+
+Region: TypeAlias = Literal["halfspace", "tube", "ball"]
 
 
 @public
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """The function x ↦ sign(<w, φ(x)> + offset) of a Solution, without its training data.
+    """The score <w, φ(x)> + offset of a Solution, and its predictions, without its training data.
 
     Attributes
     ----------
@@ -54,8 +59,14 @@ class Classifier:
         Their names, if X was a dataframe.
     kernel : kernel, or None
         The program's kernel.
-    table, phi
-        Internal: the kernel's values against the support rows, or its feature map.
+    region : {"halfspace", "tube", "ball"}
+        In a tube the score is itself the prediction. In a ball it is less by ½|φ(x)|², which
+        makes it half of radius² − |φ(x) − w|².
+    radius : float, or None
+        Of a ball.
+    table, phi, square
+        Internal: the kernel's values against the support rows, or its feature map; and a
+        precomputed kernel's k(x, x), if that is constant.
     """
 
     w: Array
@@ -64,6 +75,9 @@ class Classifier:
     width: int
     columns: Names
     kernel: Kernel | None
+    region: Region = "halfspace"
+    radius: float | None = None
+    square: float | None = field(default=None, repr=False)
     table: KernelValues | None = field(default=None, repr=False)
     phi: FeatureMap | None = field(default=None, repr=False)
 
@@ -88,7 +102,7 @@ class Classifier:
         return row_scores(self, rows)
 
     def predict(self, X: TableLike) -> NDArray:
-        """The class of each row. A score of 0 predicts +1.
+        """The class of each row, or in regression its value. A score of 0 predicts +1.
 
         Parameters
         ----------
@@ -98,6 +112,8 @@ class Classifier:
         -------
         ndarray, shape (rows,)
         """
+        if self.region == "tube":
+            return self.decision_function(X)
         return sources.choose(self.classes, rough_scores(self, X) >= 0)
 
     def _check(self, width: int, columns: Names) -> None:
@@ -116,6 +132,9 @@ class Classifier:
             width=self.width,
             columns=self.columns,
             kernel=self.kernel,
+            region=self.region,
+            radius=self.radius,
+            square=self.square,
             points=table and storage.pack_matrix(table.points),
             inverse_factor=factor and factor.inverse,
         )
@@ -131,16 +150,21 @@ class Classifier:
         elif kernel is not None:
             phi = Monomials(kernel, width)
         w = storage.unpack(state["w"])
-        self.__init__(
-            w, state["offset"], state["classes"], width, state["columns"], kernel, table, phi
-        )
+        plain = ("offset", "classes", "width", "columns", "kernel", "region", "radius", "square")
+        self.__init__(w, **{name: state[name] for name in plain}, table=table, phi=phi)
 
 
-def classifier_of(data: Data, w: Array, offset: float) -> Classifier:
+def classifier_of(
+    data: Data, w: Array, offset: float, region: Region, radius: float | None
+) -> Classifier:
     """From a w in the solvers' space."""
     classes = np.array([-1, 1]) if data.classes is None else data.classes
     rows = data.all_rows
-    common = offset, classes, data.points.d, data.columns, data.kernel
+    square = None
+    if region == "ball" and isinstance(data.kernel, Precomputed):
+        diagonal = data.points.X.diagonal()
+        square = float(diagonal[0]) if np.ptp(diagonal) <= EVEN_DIAGONAL * diagonal[0] else None
+    common = offset, classes, data.points.d, data.columns, data.kernel, region, radius, square
     if isinstance(rows, KernelRows):
         support = np.flatnonzero(w)
         return Classifier(w[support], *common, table=rows.matrix.table.take(support))
@@ -151,14 +175,55 @@ def classifier_of(data: Data, w: Array, offset: float) -> Classifier:
 def row_scores(classifier: Classifier, rows: MatrixRows) -> Array:
     """The decision function on rows that have been checked."""
     w, offset, phi = classifier.w, classifier.offset, classifier.phi
+    is_ball = classifier.region == "ball"
     if classifier.table is not None:
-        return _expansion(classifier.table, w, offset, rows.X)
+        shift = _squares(classifier, classifier.table, rows.X) / 2 if is_ball else 0.0
+        return _expansion(classifier.table, w, offset - shift, rows.X)
     if phi is None:
-        return _affine(rows, w, offset, ZERO_SCORE)
-    step = 1 + FEATURE_BLOCK // phi.count
-    blocks = (MatrixRows(phi(rows.X[start : start + step])) for start in range(0, rows.n, step))
+        return ball_scores(rows, classifier) if is_ball else _affine(rows, w, offset, ZERO_SCORE)
+
     rounding = ZERO_SCORE + 4 * phi.rounding
-    return np.concatenate([_affine(block, w, offset, rounding) for block in blocks])
+
+    def on_features(X: Matrix) -> Array:
+        features = MatrixRows(phi(X))
+        if not is_ball:
+            return _affine(features, w, offset, rounding)
+        if not isinstance(phi, LowRankFeatures):
+            return ball_scores(features, classifier, rounding)
+        # A new point may lie outside the span of such features.
+        halves = _squares(classifier, phi.pivots, X) / 2
+        scores = _affine(features, w, offset, 0.0) - halves
+        return np.where(np.abs(scores) <= 2 * rounding * (halves + abs(offset)), 0.0, scores)
+
+    step = 1 + FEATURE_BLOCK // phi.count
+    return np.concatenate([on_features(rows.X[at : at + step]) for at in range(0, rows.n, step)])
+
+
+def ball_scores(rows: Rows, ball: Classifier, rounding: float = ZERO_SCORE) -> Array:
+    """½(radius² − |x_i − w|²) for explicit rows, from terms that may be far larger than it."""
+    assert ball.radius is not None
+    w, radius = ball.w, ball.radius
+    x = precise.widen(np.append(w, 0.0))
+    x[:, -1:] = precise.add(-precise.row_squares(w[None]) / 2, np.array([radius**2 / 2]))
+    (halves, low), error = rows.half_squares()
+    minus = np.full(rows.n, -1.0)
+    scores = np.empty(rows.n)
+    error += rows.shortfalls(x, Halfspaces(-halves, minus, minus, ONE_GROUP), scores)
+    scores -= low
+    scores[np.abs(scores) <= 8 * error + rounding * radius * (radius + length(w))] = 0.0
+    return scores
+
+
+def _squares(classifier: Classifier, table: KernelValues, X: Matrix) -> Array | float:
+    """k(x, x) for new rows."""
+    if not isinstance(classifier.kernel, Precomputed):
+        return table.diagonal(X)
+    if classifier.square is None:
+        raise InputError(
+            "svdd needs k(x, x) of each new row, which X = k(new rows, training rows) does not "
+            "hold. Give the kernel as a function, or normalise it so that k(x, x) is constant."
+        )
+    return classifier.square
 
 
 def rough_scores(classifier: Classifier, X: Any) -> Array:
@@ -183,6 +248,8 @@ def rough_scores(classifier: Classifier, X: Any) -> Array:
 def _estimate(classifier: Classifier, X: Any, size: float) -> tuple[Array, Bound] | None:
     """Quick scores of rows that are at most `size` long, and their error, if there is a way."""
     w, offset, kernel, table = classifier.w, classifier.offset, classifier.kernel, classifier.table
+    if classifier.region == "ball" and not isinstance(kernel, RBF):
+        return None
     if kernel is None:
         scores = X @ w
         scores += offset
@@ -192,10 +259,10 @@ def _estimate(classifier: Classifier, X: Any, size: float) -> tuple[Array, Bound
     if not 0 < table.n * table.d <= DENSE_PER_STORED * table.points.size:
         return None
     sums, error = float32.rbf_sums(kernel.gamma, dense(table.points), w, X)
-    return sums + offset, error
+    return sums + (offset - 0.5 if classifier.region == "ball" else offset), error
 
 
-def _expansion(table: KernelValues, coef: Array, offset: float, X: Matrix) -> Array:
+def _expansion(table: KernelValues, coef: Array, offset: float | Array, X: Matrix) -> Array:
     n = X.shape[0]
     if not len(coef):
         return np.full(n, offset)
@@ -203,8 +270,9 @@ def _expansion(table: KernelValues, coef: Array, offset: float, X: Matrix) -> Ar
     scores, absolute = np.empty(n), np.empty(n)
     for block in table.blocks(n):
         values = table.values(X[block])
-        scores[block] = values @ coef + offset
+        scores[block] = values @ coef
         absolute[block] = (values if table.is_positive else np.abs(values)) @ sizes
+    scores += offset
     rounding = 4 * table.error(X, sizes, absolute, EPS)
     rounding += (2 * ZERO_SCORE + len(sizes) ** 0.5 * EPS) * (absolute + abs(offset))
     return np.where(np.abs(scores) <= rounding, 0.0, scores)

@@ -27,14 +27,14 @@ class Exact:
         The primal objective less the dual one, which is 0.
     w, xi, alpha : tuple of Fraction
         Laid out as in the Solution. `w` is None with a kernel.
-    b, rho : Fraction
-        The midpoint of `offset_interval`, or its finite end.
+    b, rho, epsilon : Fraction
+        The centre of their optimal values, or the finite end.
     offset_interval : tuple
         The lowest and highest optimal offset. An open end is the float infinity.
     infeasibility : tuple of Fraction
         Row weights that sum to 1 and put one point in both class hulls.
     parameter : Fraction
-        The C or ν that was used.
+        The C, or else the ν, that was used.
     pivots : int
         How many changes the active set that floats found needed.
     """
@@ -44,6 +44,7 @@ class Exact:
     w: Fractions | None = None
     b: Fraction | None = None
     rho: Fraction | None = None
+    epsilon: Fraction | None = None
     offset_interval: tuple[Fraction | float, Fraction | float] | None = None
     xi: Fractions | None = None
     alpha: Fractions | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from qpforms.certificate.kkt import KKTSums, Residuals
 from qpforms.certificate.multipliers import Dual
 from qpforms.certificate.proof import Overlap, Proof, prove
 from qpforms.data.data import Data
+from qpforms.form import offsets
+from qpforms.form.programs import offset_signs
 from qpforms.form.task import Task
-from qpforms.numerics.arrays import Array, DoubleDouble, frozen, ratio
+from qpforms.numerics.arrays import EPS, Array, DoubleDouble, frozen, ratio
 from qpforms.numerics.clock import Clock
+from qpforms.results import degeneracy
 from qpforms.results.candidate import Candidate, without_traces
 from qpforms.results.classifier import Classifier
 from qpforms.results.placing import Placing, classifier_at, row_results_of
@@ -31,6 +35,12 @@ ROUNDED_ADVICE = (
     "X has numbers that float64 cannot hold. Subtract a common offset from long integers, or use "
     "exact=True."
 )
+SHIFTED_ADVICE = "Floats cannot place the offset finely enough this far from 0. Centre {}."
+CLOSE_FIT_ADVICE = (
+    "The fit is so close that, at this C, rounding w to floats costs more than tol. `w_error` "
+    "still holds. Lower C, raise epsilon, or standardise X's columns."
+)
+FAR_SHIFT = 1e5  # of q over its spread, from which the offset's rounding can show in the gap
 
 
 @dataclass(frozen=True)
@@ -107,14 +117,14 @@ class Outcome:
     def _judged(self, candidate: Candidate, witness: Proof, tol: float) -> Solution:
         task = self.task
         form = self.task.form
-        classifier = classifier_at(task, candidate.x[0])
+        classifier = classifier_at(task, candidate, witness)
         own, best = self._proofs(candidate, witness)
         placing = Placing.of(task, candidate, best)
         proof, sums, v, rows = self._evaluate(candidate, own, best, placing, classifier)
         residuals = kkt.residuals(form, candidate.x[0], v, sums)
 
         objective, gap = _as_shown(candidate, proof, sums, residuals, tol)
-        variables = _variables(task, candidate.x[0])
+        variables = _variables(task, candidate.x)
         if task.data.kernel is not None:
             spanned_gap = _spanned_gap(proof, task.contract(rows.alpha), tol)
             if spanned_gap <= tol or not form.rows.explicit:
@@ -123,6 +133,8 @@ class Outcome:
                 variables = {"w": proof.w.copy(), **variables}
         slacks, multipliers = by_label(task.program, rows.xi, rows.alpha, rows.beta)
 
+        is_degenerate = self._is_degenerate(best)
+        advice = None if gap <= tol else _advice(task, proof)
         return self._solution(
             status=Status.OPTIMAL if gap <= tol else self._uncertified,
             objective=objective,
@@ -133,8 +145,8 @@ class Outcome:
             primal=read_only(variables | slacks),
             dual=read_only(multipliers),
             offset_interval=placing.interval,
-            degenerate=self._is_degenerate(best),
-            advice=None if gap <= tol else _advice(task, proof),
+            degenerate=is_degenerate,
+            advice=degeneracy.remedy(task, self._mean()) if is_degenerate else advice,
             classifier=classifier,
             rows=rows,
         )
@@ -185,9 +197,10 @@ class Outcome:
         rows = self.task.data.rows
         if not form.is_homogeneous:
             # Without labels, w = 0 exactly when the mean is, however small a large C makes w.
-            return not self.task.program.labelled and rows.vanishes(self._mean())
-        is_sharp = best.error <= rounding.ZERO_W * form.mass * rows.extent.radius
-        if is_sharp and rows.vanishes(best.w / form.mass):
+            is_unlabelled = form.has_unit_margin and not self.task.program.labelled
+            return is_unlabelled and rows.vanishes(self._mean())
+        is_sharp = best.error <= rounding.ZERO_W * form.mass * form.radius
+        if is_sharp and form.vanishes(best.w):
             return True
         return False if rows.norm(best.w) > best.error else None
 
@@ -201,7 +214,7 @@ class Outcome:
         unknown = task.expand(np.full(form.n, np.nan))
         slack = unknown if form.has_slack else None
         slacks, multipliers = by_label(task.program, slack, unknown, slack)
-        variables = _variables(task, np.full(form.d + form.groups, np.nan))
+        variables = _variables(task, np.full((2, form.d + form.groups), np.nan))
         return self._solution(
             status=self._uncertified,
             objective=np.nan,
@@ -226,7 +239,7 @@ class Outcome:
             route=run.route,
             steps=run.steps,
             program=task.program,
-            parameter=task.value if task.program.parameter else None,
+            parameters=MappingProxyType(task.parameters),
             data=data,
             index=data and data.index,
         )
@@ -260,8 +273,7 @@ def _as_shown(
 def _spanned_gap(proof: Proof, alpha: Array, tol: float) -> float:
     """The relative gap of the model that α and the offset make, with w = Zᵀα exactly."""
     form = proof.form
-    x = rounding.spanned(form, alpha, proof.t)
-    x[1, form.d :] = proof.x[1, form.d :]
+    x = rounding.spanned(form, alpha, proof.x[:, form.d :])
     if np.array_equal(x, proof.x):
         return proof.relative_gap(tol)
     return indefinite.charged(prove(form, x, proof.dual)).relative_gap(tol)
@@ -274,19 +286,29 @@ def _w_error(proof: Proof, witness: Proof) -> float:
     return min(proof.error, rows.norm(difference) + rows.norm_error(difference) + witness.error)
 
 
-def _variables(task: Task, x: Array) -> dict[str, Any]:
+def _variables(task: Task, x: DoubleDouble) -> dict[str, Any]:
     """The entries of `primal` that are not per row."""
-    program = task.program
-    data = task.data
-    d = task.form.d
-    variables: dict[str, Any] = {"w": data.callers_w(x[:d])} if data.kernel is None else {}
-    if program.offset:
-        variables[program.offset] = program.offset_sign * float(x[d]) + 0.0
-    return variables
+    program, data, d = task.program, task.data, task.form.d
+    variables: dict[str, Any] = {"w": data.callers_w(x[0, :d])} if data.kernel is None else {}
+    values = offset_signs(program) * offsets.shown(x[:, d:]) + 0.0
+    return variables | dict(zip(program.offsets, values.tolist(), strict=False))
 
 
 def _advice(task: Task, proof: Proof | None) -> str | None:
     """What stands in the way of a proof, where the caller can mend that."""
     if proof is not None and 2 * proof.charge >= proof.gap > 0:
         return INDEFINITE_ADVICE
-    return None if task.data.points.low is None else ROUNDED_ADVICE
+    if task.data.points.low is not None:
+        return ROUNDED_ADVICE
+    form = task.form
+    if form.q_size > FAR_SHIFT * form.unit:
+        return SHIFTED_ADVICE.format("y" if task.program.regression else "X's columns")
+    if proof is not None and task.program.regression and _pays_for_rounding(proof):
+        return CLOSE_FIT_ADVICE
+    return None
+
+
+def _pays_for_rounding(proof: Proof) -> bool:
+    """Whether the gap is no more than the cost of moving every score by its rounding."""
+    form = proof.form
+    return proof.gap <= 64 * EPS * form.margin_size(proof.x[0]) * form.kappa * form.caps.sum()

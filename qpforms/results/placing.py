@@ -5,14 +5,30 @@ from typing import NamedTuple
 import numpy as np
 
 from qpforms.certificate.kkt import RowValues
-from qpforms.certificate.proof import Proof
+from qpforms.certificate.proof import DEFAULT_TOL, Proof
 from qpforms.certificate.shortfalls import Shortfalls
 from qpforms.data.rows import SCORE_ACCURACY
+from qpforms.form import offsets
+from qpforms.form.programs import offset_signs
 from qpforms.form.task import Task
 from qpforms.numerics.arrays import Array, frozen, within
 from qpforms.results.candidate import Candidate
-from qpforms.results.classifier import ZERO_SCORE, Classifier, classifier_of, row_scores
+from qpforms.results.classifier import (
+    ZERO_SCORE,
+    Classifier,
+    Region,
+    ball_scores,
+    classifier_of,
+    row_scores,
+)
 from qpforms.results.row_results import RowResults, RowSets
+
+REGIONS: dict[str, Region] = {
+    "one": "halfspace",
+    "zero": "halfspace",
+    "targets": "tube",
+    "half squares": "ball",
+}
 
 
 class Placing(NamedTuple):
@@ -29,17 +45,30 @@ class Placing(NamedTuple):
         if not task.form.has_offset:
             return cls(shift, None, 0.0)
         if candidate.rounds_witness:  # then the interval is rounded along with the offset
-            ends = t[0] + (low - shift), t[0] + (high - shift)
+            ends = (offsets.shown(t)[0] + _mean(end - shift) for end in (low, high))
         else:
-            ends = best.t + low, best.t + high
-        first, last = sorted(task.program.offset_sign * end.item() + 0.0 for end in ends)
+            ends = (_mean(best.t + end) for end in (low, high))
+        first, last = sorted(float(offset_signs(task.program)[0] * end) + 0.0 for end in ends)
         return cls(shift, (first, last), float((high - low).max()) if first == last else 0.0)
 
 
-def classifier_at(task: Task, x: Array) -> Classifier:
-    form = task.form
-    threshold = 1.0 if task.program.one_class and form.has_unit_margin else 0.0
-    return classifier_of(task.data, x[: form.d], float(x[form.d]) - threshold)
+def classifier_at(task: Task, candidate: Candidate, witness: Proof) -> Classifier:
+    form, program, x = task.form, task.program, candidate.x
+    threshold = 1.0 if program.one_class and form.has_unit_margin else 0.0
+    offset = float(offsets.shown(x[:, form.d :])[0]) - threshold
+    region = REGIONS[program.margin]
+    radius = _radius(candidate, witness) if region == "ball" else None
+    return classifier_of(task.data, x[0, : form.d], offset, region, radius)
+
+
+def _radius(candidate: Candidate, witness: Proof) -> float:
+    """√(|w|² − 2ρ). Far from the origin a rounded ρ loses that, and the witness still has it."""
+    form = witness.form
+    square = 2 * form.objective(candidate.x, slack=0.0)
+    if candidate.rounds_witness and form.rows.explicit:
+        optimal = 2 * (form.objective(witness.x, slack=0.0) + witness.shifts.central().item())
+        square = square if abs(square - optimal) <= DEFAULT_TOL * optimal else optimal
+    return max(square, 0.0) ** 0.5
 
 
 def row_results_of(
@@ -55,6 +84,7 @@ def row_results_of(
         beta=frozen(task.expand(values.beta)) if has_slack else None,
         sets=sets,
         signs=signs_of(task),
+        targets=data.targets,
         is_absent=None if isinstance(data.kept, slice) else data.weights == 0,
         is_doubled=task.program.paired
         or (data.index is not None and len(data.index) < len(data.weights)),
@@ -71,7 +101,7 @@ def scores_of(task: Task, classifier: Classifier, shortfalls: Shortfalls) -> Arr
     """The decision function on the caller's rows; for a paired program, on x_i and then −x_i."""
     form, program, data = task.form, task.program, task.data
     x = shortfalls.x[0]
-    if program.labelled and isinstance(data.kept, slice):
+    if program.labelled and form.has_unit_margin and isinstance(data.kept, slice):
         scores = 1 - shortfalls.r
         scores *= form.sign
         # Near 0 they must agree with `decision_function`, as they decide the prediction.
@@ -79,7 +109,15 @@ def scores_of(task: Task, classifier: Classifier, shortfalls: Shortfalls) -> Arr
             return scores
     if data.kernel is None:
         scores = row_scores(classifier, data.points)
+    elif classifier.region == "ball" and form.rows.explicit:
+        scores = ball_scores(data.all_rows, classifier)
     else:
         scores, errors = data.all_rows.accurate_scores(x[: form.d], classifier.offset)
-        scores[np.abs(scores) <= 8 * errors + ZERO_SCORE * abs(classifier.offset)] = 0.0
+        halves = data.all_rows.half_squares()[0][0] if classifier.region == "ball" else 0.0
+        scores -= halves
+        scores[np.abs(scores) <= 8 * errors + ZERO_SCORE * (abs(classifier.offset) + halves)] = 0.0
     return np.append(scores, 2 * classifier.offset - scores) if program.paired else scores
+
+
+def _mean(values: Array) -> float:
+    return sum(values.tolist()) / len(values)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas
 
 CASES = ("outside", "on margin", "violator", "zero weight")
+TUBE_CASES = ("in tube", *CASES[1:])
 OUTSIDE, ON_MARGIN, VIOLATOR, ZERO_WEIGHT = range(len(CASES))
 
 
@@ -60,6 +61,7 @@ class RowResults:
     beta: Array | None
     sets: RowSets
     signs: Array | None  # the labels, as ±1
+    targets: Array | None  # of a regression, whose scores cover each row once
     is_absent: Mask | None  # for each row of X, if any has weight 0
     is_doubled: bool  # whether the second half mirrors the first
 
@@ -67,6 +69,10 @@ class RowResults:
 
     def support_by_class(self) -> SupportByClass:
         support = self.sets.support
+        if self.targets is not None:
+            above, below = self.alpha.reshape(2, -1)
+            support = np.unique(support % len(above))
+            return SupportByClass(support, (above - below)[support], np.array([0, len(support)]))
         is_negative = (
             np.zeros(len(support), bool) if self.signs is None else self.signs[support] < 0
         )
@@ -80,6 +86,9 @@ class RowResults:
         import pandas
 
         size = len(self.scores)
+        if self.targets is not None:
+            index = pandas.RangeIndex(size, name="row") if index is None else index
+            return self._regression_table(self.targets, index)
         values = {"scores": self.scores, "xi": self.xi, "alpha": self.alpha, "beta": self.beta}
         columns = table_columns(values | {"signs": self.signs}, classes, predicts)
         if self.is_doubled:
@@ -88,11 +97,26 @@ class RowResults:
             index = pandas.RangeIndex(size, name="row")
         return table(columns, self.sets.cases(size, self.is_absent), index)
 
+    def _regression_table(self, targets: Array, index: "pandas.Index") -> "pandas.DataFrame":
+        assert self.xi is not None
+        above, below = self.alpha.reshape(2, -1)
+        columns = {
+            "target": targets,
+            "prediction": self.scores,
+            "residual": targets - self.scores,
+            "xi": self.xi.reshape(2, -1).sum(axis=0),
+            "alpha_above": above,
+            "alpha_below": below,
+        }
+        cases = self.sets.cases(len(self.alpha), self.is_absent).reshape(2, -1).max(axis=0)
+        return table(columns, cases, index, TUBE_CASES)
+
     def stored(self) -> State:
         return {
             "scores": self.scores,
             "alpha": storage.pack(self.alpha),
-            "xi": storage.pack(self.xi, _slack_guess(self.scores, self.signs)),
+            "xi": storage.pack(self.xi, _slack_guess(self.scores, self.signs, self.targets)),
+            "targets": self.targets,
             "beta": storage.pack(self.beta),
             **{name: storage.pack(rows) for name, rows in self.sets._asdict().items()},
             "is_positive": None if self.signs is None else storage.pack(self.signs > 0),
@@ -108,7 +132,7 @@ class RowResults:
         is_positive = storage.unpack(stored["is_positive"])
         signs = None if is_positive is None else np.where(is_positive, 1.0, -1.0)
         scores = frozen(stored["scores"])
-        xi = storage.unpack(stored["xi"], _slack_guess(scores, signs))
+        xi = storage.unpack(stored["xi"], _slack_guess(scores, signs, stored["targets"]))
         beta = storage.unpack(stored["beta"])
         return RowResults(
             scores,
@@ -117,13 +141,18 @@ class RowResults:
             None if beta is None else frozen(beta),
             RowSets(*(frozen(storage.unpack(stored[name])) for name in RowSets._fields)),
             signs,
+            stored["targets"],
             storage.unpack(stored["is_absent"]),
             stored["is_doubled"],
         )
 
 
-def row_names(rows: Index, index: "pandas.Index | None") -> list[str]:
+def row_names(rows: Index, index: "pandas.Index | None", of: RowResults | None) -> list[str]:
     """What to call some rows: their positions, or their labels in X's index."""
+    if of is not None and of.targets is not None:
+        halves, places = np.divmod(rows, len(of.targets))
+        named = zip(row_names(places, index, None), halves, strict=True)
+        return [f"{name} ({'below' if half else 'above'})" for name, half in named]
     if index is None:
         return list(map(str, rows))
     labels = map(text.clip, index[rows % len(index)].tolist())
@@ -157,13 +186,17 @@ def doubled_index(
     return both, mirrored.take(np.append(np.full(n, -1), np.arange(n)), allow_fill=True)
 
 
-def table(columns: dict[str, Any], case: NDArray, index: "pandas.Index") -> "pandas.DataFrame":
+def table(
+    columns: dict[str, Any], case: NDArray, index: "pandas.Index", names: tuple[str, ...] = CASES
+) -> "pandas.DataFrame":
     import pandas
 
-    cases = pandas.Categorical.from_codes(case, pandas.Index(CASES))
+    cases = pandas.Categorical.from_codes(case, pandas.Index(names))
     return pandas.DataFrame(columns | {"case": cases}, index)
 
 
-def _slack_guess(scores: Array, signs: Array | None) -> Array:
+def _slack_guess(scores: Array, signs: Array | None, targets: Array | None) -> Array | None:
     """ξ, but for rounding. Stored files depend on these very operations."""
+    if targets is not None:
+        return None
     return np.maximum(-scores if signs is None else 1 - signs * scores, 0.0) + 0.0

@@ -21,6 +21,7 @@ from qpforms.naming import public
 from qpforms.numerics.arrays import Array, Index, frozen
 from qpforms.results import cards, storage, text
 from qpforms.results.classifier import Classifier
+from qpforms.results.degeneracy import DEGENERATE
 from qpforms.results.exact_answer import Exact, spell
 from qpforms.results.row_results import RowResults, row_names
 from qpforms.results.storage import State
@@ -30,16 +31,12 @@ from qpforms.solvers.dual.steps import Steps
 if TYPE_CHECKING:
     import pandas
 
-DEGENERATE = (
-    "w = 0, so no classifier exists. The origin lies amid the data, as it does after centring or "
-    "standardising; use raw or min-max scaled data, or raise nu above nu_threshold(X)"
-)
 SHOWN_VARIABLES = 8
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 # Fields that are stored as they are.
 _PLAIN = (
     *("objective", "solver", "iterations", "seconds", "route", "dual_objective", "gap", "w_error"),
-    *("offset_interval", "degenerate", "advice", "parameter", "index", "classifier"),
+    *("offset_interval", "degenerate", "advice", "index", "classifier"),
 )
 
 
@@ -82,9 +79,9 @@ class Solution:
     dual : mapping
         Multipliers by constraint label, with cvxpy's signs.
     offset_interval : tuple of float
-        The lowest and highest optimal b or ρ.
+        The lowest and highest optimal b, or ρ in a program without b.
     degenerate : bool
-        Whether a one-class or paired program has w = 0, so that no classifier exists.
+        Whether a one-class, paired or ν-SVC program has w = 0, so that no classifier exists.
     infeasibility : ndarray
         For an infeasible hard margin, row weights that put one point in both class hulls.
     exact : Exact
@@ -92,7 +89,7 @@ class Solution:
     steps : Steps
         SMO's steps, with ``solver_options={"record": True}``.
     advice : str
-        Why there is no proof, if you can mend that.
+        Why there is no proof or no classifier, if you can mend that.
     solver : str
         The solver whose values these are.
     route : tuple of str
@@ -103,8 +100,8 @@ class Solution:
         The time that it took.
     program : Program
         The named program that was solved.
-    parameter : float
-        Its C or ν.
+    parameters : mapping
+        Its C, ν and ε by name.
     classifier : Classifier
         The decision function alone.
     index : pandas.Index
@@ -133,7 +130,7 @@ class Solution:
     steps: Steps | None = None
     advice: str | None = None
     program: Program | None = None
-    parameter: float | None = None
+    parameters: Mapping[str, float] = field(default_factory=lambda: NOTHING)
     classifier: Classifier | None = None
     index: "pandas.Index | None" = None
     data: Data | None = None
@@ -147,7 +144,7 @@ class Solution:
 
     @property
     def b(self) -> float | None:
-        """The offset of a two-class or paired program."""
+        """The offset of a two-class, paired or regression program."""
         return self.primal.get("b")
 
     @property
@@ -156,13 +153,28 @@ class Solution:
         return self.primal.get("rho")
 
     @property
+    def epsilon(self) -> float | None:
+        """The half width of a regression's tube."""
+        return self.primal.get("epsilon", self.parameters.get("epsilon"))
+
+    @property
+    def radius(self) -> float | None:
+        """The radius of the ball of `svdd`."""
+        return self.classifier and self.classifier.radius
+
+    @property
+    def parameter(self) -> float | None:
+        """The program's C, or else its ν."""
+        return next(iter(self.parameters.values()), None)
+
+    @property
     def xi(self) -> Array | None:
-        """The slacks ξ; 2n of them in a paired program."""
+        """The slacks ξ; 2n of them in a paired or regression program."""
         return self.primal.get("xi")
 
     @property
     def alpha(self) -> Array | None:
-        """The multipliers α of the margin constraints; 2n of them in a paired program."""
+        """The multipliers α of the margin constraints, laid out as `xi` is."""
         if self.rows is not None:
             return self.rows.alpha
         for labels in {program.margin_labels for program in TABLE.values()}:
@@ -206,7 +218,7 @@ class Solution:
         """The program's name and number, with its parameter and kernel."""
         if self.program is None:
             return "quadratic program"
-        return text.title(self.program, self.kernel, self.parameter)
+        return text.title(self.program, self.kernel, self.parameters)
 
     def decision_function(self, X: TableLike) -> Array:
         """The program's own score of each row. One that is within rounding of 0 is exactly 0.
@@ -223,7 +235,9 @@ class Solution:
         return require_classifier(self).decision_function(X)
 
     def predict(self, X: TableLike) -> NDArray:
-        """Your labels for two classes, and otherwise ±1. A score of 0 predicts +1.
+        """Your labels for two classes, values in regression, and otherwise ±1.
+
+        A score of 0 predicts +1.
 
         Parameters
         ----------
@@ -239,7 +253,7 @@ class Solution:
             If w = 0, or the QP is not a named program.
         """
         if self.degenerate:
-            raise NoClassifier(f"Cannot predict: {DEGENERATE}.")
+            raise NoClassifier(f"Cannot predict: {DEGENERATE}. {self.advice or ''}".strip())
         return require_classifier(self).predict(X)
 
     def to_frame(self) -> "pandas.DataFrame":
@@ -250,7 +264,9 @@ class Solution:
         pandas.DataFrame
             The columns `label`, `prediction`, `score`, `xi`, `alpha`, `beta` and `case`, as far as
             the program has them. A paired program has each row twice, and `mirrors` names the row
-            behind each line of the second half. With Dask input it is a Dask dataframe.
+            behind each line of the second half. Regression has `target`, `prediction`,
+            `residual`, `xi`, `alpha_above`, `alpha_below` and `case`. With Dask input it is a Dask
+            dataframe.
         """
         classes = require_classifier(self).classes
         if self.rows is None:
@@ -271,7 +287,7 @@ class Solution:
         if rows is not None and classifier is not None:
             support, on_margin, violators = map(len, rows.sets)
             values["rows"] = (
-                f"{support:,} support vectors of {len(rows.alpha):,}; "
+                f"{support:,} support vectors of {len(rows.scores):,}; "
                 f"{on_margin:,} on the margin, {violators:,} violators"
             )
             if self.w is not None and classifier.columns:
@@ -302,6 +318,8 @@ class Solution:
         names = [name for name in self.primal if name != "xi" or not self.program]
         for name in names[:SHOWN_VARIABLES]:
             lines[f"{name} (variable)" if name in lines else name] = text.numbers(self.primal[name])
+        if self.radius is not None:
+            lines["radius"] = text.numbers(self.radius)
         if self.offset_interval and self.offset_interval[0] < self.offset_interval[1]:
             lines["offset_interval"] = text.numbers(self.offset_interval)
         residuals = ", ".join(f"{name} {value:.0e}" for name, value in vars(self.kkt).items())
@@ -317,7 +335,7 @@ class Solution:
             return ""
         shown = rows[: 2 * text.SHOWN]
         more = ", ..." if len(shown) < len(rows) else ""
-        return lead + ", ".join(row_names(shown, self.index)) + more
+        return lead + ", ".join(row_names(shown, self.index, self.rows)) + more
 
     def _require_separable(self) -> None:
         if self.program is not None and self.status == Status.INFEASIBLE:
@@ -331,6 +349,7 @@ class Solution:
         return storage.stamped(
             **{name: getattr(self, name) for name in _PLAIN},
             status=str(self.status),
+            parameters=dict(self.parameters),
             kkt=asdict(self.kkt),
             primal={k: storage.pack(v) for k, v in self.primal.items() if k not in per_row},
             dual={k: storage.pack(v) for k, v in self.dual.items() if k not in per_row},
@@ -354,6 +373,7 @@ class Solution:
         self.__init__(
             **{name: state[name] for name in _PLAIN},
             status=Status(state["status"]),
+            parameters=read_only(state["parameters"]),
             kkt=Residuals(**state["kkt"]),
             primal=read_only(primal),
             dual=read_only(dual),

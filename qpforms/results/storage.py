@@ -111,6 +111,8 @@ def pack_data(data: Data) -> State:
         "weights": pack(data.weights),
         "exact_weights": data.exact_weights,
         "signs": pack(data.signs),
+        "targets": data.targets,
+        "exact_targets": data.exact_targets,
         "classes": data.classes,
         "columns": data.columns,
         "index": data.index,
@@ -138,4 +140,6 @@ def unpack_data(stored: State) -> Data:
         stored["exact_weights"],
         stored["kernel"],
         stored["is_mirrored"],
+        targets=unpack_matrix(stored["targets"]),
+        exact_targets=stored["exact_targets"],
     )

@@ -26,18 +26,19 @@ def support_table(rows: RowResults, classes: NDArray, index: "pandas.Index | Non
     capped = _largest(rows.alpha if rows.xi is None else rows.xi, capped, SHOWN_ROWS - len(free))
     shown = np.append(free, capped)
 
-    columns = {"row": row_names(shown, index)}
+    columns = {"row": row_names(shown, index, rows)}
     if rows.signs is not None:
         labels = classes[(rows.signs[shown] > 0).astype(np.intp)]
         columns["label"] = [text.clip(label) for label in labels]
     for name, values in (
+        ("target", rows.targets),
         ("score", rows.scores),
         ("ξ", rows.xi),
         ("α", rows.alpha),
         ("β", rows.beta),
     ):
         if values is not None:
-            columns[name] = [f"{value + 0.0:.4g}" for value in values[shown]]
+            columns[name] = [f"{value + 0.0:.4g}" for value in values[shown % len(values)]]
     numeric = [k for k, name in enumerate(columns) if name != "label"]
     reasons = ["on the margin"] * len(free) + ["violates the margin"] * len(capped)
     columns["why it is a support vector"] = reasons

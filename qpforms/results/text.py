@@ -1,23 +1,24 @@
 """Short plain-text forms of programs, arrays and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
-from qpforms.form.programs import Program
+from qpforms.form.programs import Program, numbered_name
 from qpforms.numerics.arrays import Array
 
 SHOWN = 6
 
 
-def title(program: Program, kernel: Kernel | None = None, value: float | None = None) -> str:
-    """A program by name and number, with its C or ν and its kernel if it has them."""
-    parts = [f"{program.name} ({program.equations[0]})"]
-    if value is not None:
-        parts.append(f"{program.parameter} = {value:.6g}")
+def title(
+    program: Program, kernel: Kernel | None = None, values: Mapping[str, float] | None = None
+) -> str:
+    """A program by name and number, with its parameters and its kernel if it has them."""
+    parts = [numbered_name(program)]
+    parts += [f"{name} = {value:.6g}" for name, value in (values or {}).items()]
     if isinstance(kernel, RBF | Polynomial):
         settings = ", ".join(f"{setting:.3g}" for setting in astuple(kernel))
         parts.append(f"{type(kernel).__name__}({settings})")

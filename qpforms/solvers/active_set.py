@@ -12,12 +12,12 @@ import numpy as np
 from qpforms.certificate.multipliers import Dual, misplaced, room
 from qpforms.certificate.proof import Proof, prove
 from qpforms.certificate.restriction import Restriction
+from qpforms.form.basis import DEPENDENT, Basis
 from qpforms.form.form import Form, Point
 from qpforms.form.merging import Copies
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array, Index, length, where
 from qpforms.numerics.clock import Clock
-from qpforms.solvers.basis import DEPENDENT, Basis
 
 # The relative accuracy, of w and of the rows' sides, at which the method is done.
 FINAL_ACCURACY, FINAL_ROW_ACCURACY = 1e-10, 1e-8
@@ -135,7 +135,7 @@ class _Pivoting:
 
     def _is_done(self, proof: Proof) -> bool:
         form = self.form
-        zero = VANISHING_W * form.mass * form.rows.extent.radius
+        zero = VANISHING_W * form.mass * form.radius
         if proof.error + length(proof.w) < zero or is_sharp(proof, GOOD_ACCURACY):
             self.patience = min(self.patience, PATIENCE + 2 * len(self.index))
         self.patience -= 1

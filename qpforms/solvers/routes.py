@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qpforms.certificate.multipliers import free_rows
 from qpforms.certificate.proof import Overlap, Proof
 from qpforms.certificate.restriction import Restriction
 from qpforms.form.form import Form, Point
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import EPS
+from qpforms.numerics.arrays import EPS, Array
 from qpforms.numerics.clock import Clock
 from qpforms.solvers import active_set
 from qpforms.solvers.dual import by_descent, by_smo
@@ -24,11 +25,14 @@ UNRESOLVED_SCORE, RESOLVED_SCORE = 1e-8, 1e-2
 FEW_WORKING_SETS = 3
 # If this many capped rows hold all of a ν program's mass, few rows have a multiplier.
 FEW_CAPS = 2
+# A group that must be at its caps is first solved with this share less mass, which gives it room.
+RELAXATION = 1e-6
 
 
 class Route(StrEnum):
     SMO = "SMO"
     ALL_CAPPED = "all capped"
+    ONE_CAPPED = "one class capped"
     RESCALED = "rescaled"
     DESCENT = "coordinate descent"
     ALL_ROWS = "interior point"
@@ -57,6 +61,8 @@ def choose(form: Form, *, wants_smo: bool = False, may_descend: bool = True) -> 
         return Route.SMO
     if _is_all_capped(form):
         return Route.ALL_CAPPED
+    if form.groups > 1 and _has_capped_group(form):
+        return Route.ONE_CAPPED
     if _is_unresolved(form):
         return Route.RESCALED
     # The dual solvers know nothing of rows that a restriction holds.
@@ -77,6 +83,8 @@ def solve(form: Form, clock: Clock, request: Request | None = None) -> Found:
         return Found(witness, (route,), steps)
     if route == Route.ALL_CAPPED:
         return Found(_solve_all_capped(form, clock), (route,))
+    if route == Route.ONE_CAPPED:
+        return _solve_one_capped(form, clock)
     if route == Route.RESCALED:
         return _solve_rescaled(form, clock)
     if route != Route.DESCENT:
@@ -112,6 +120,28 @@ def _solve_all_capped(form: Form, clock: Clock) -> Proof:
     return active_set.finish(Restriction.of(form, least_short, point.gamma), point, clock)
 
 
+def _has_capped_group(form: Form) -> bool:
+    """As at the largest ν of two classes, where the smaller one's multipliers have no interior."""
+    room = np.abs(form.group_sums(form.caps)) - np.abs(form.needed)
+    return bool((room < RELAXATION / 2 * np.abs(form.needed)).any())
+
+
+def _solve_one_capped(form: Form, clock: Clock) -> Found:
+    relaxed, routes, _ = solve(replace(form, demand=form.demand * (1 - RELAXATION)), clock)
+    assert isinstance(relaxed, Proof)
+    return Found(_finish_near(form, relaxed, relaxed.x[0], clock), (Route.ONE_CAPPED, *routes))
+
+
+def _finish_near(form: Form, similar: Proof, x: Array, clock: Clock) -> Proof:
+    """Go from the solution of a similar form to this one's."""
+    near = smoothing.nearest(similar.r, working_set.dense_width(form.d))
+    if form.groups > 1:
+        near = np.union1d(near, free_rows(form, similar.gamma[0]))
+        near = np.union1d(near, working_set.around_each_offset(form, similar.r))
+    part = Restriction.of(form, near, similar.gamma)
+    return active_set.finish(part, Point(precise.widen(x), similar.gamma), clock)
+
+
 def _largest_score(form: Form) -> float:
     """A bound on how much any feasible multipliers make the scores differ."""
     return form.kappa * float(form.caps.sum()) * float(form.spread @ form.spread)
@@ -130,7 +160,4 @@ def _solve_rescaled(form: Form, clock: Clock) -> Found:
     assert isinstance(larger, Proof)
     origin = working_set.origin(form)
     x = origin + (larger.x[0] - origin) / factor
-    near = smoothing.nearest(larger.r, working_set.dense_width(form.d))
-    part = Restriction.of(form, near, larger.gamma)
-    proof = active_set.finish(part, Point(precise.widen(x), larger.gamma), clock)
-    return Found(proof, (Route.RESCALED, *routes))
+    return Found(_finish_near(form, larger, x, clock), (Route.RESCALED, *routes))

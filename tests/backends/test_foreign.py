@@ -5,7 +5,7 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
-from conftest import awkward, blobs, build, every_program, may_fall_short
+from conftest import IN_THE_NOTE, awkward, blobs, build, every_program, may_fall_short
 from numpy.testing import assert_allclose
 
 import qpforms as qp
@@ -150,7 +150,7 @@ def test_unsolvable(state, status, value, solver):
 @may_fall_short
 @pytest.mark.parametrize("seed", range(60))
 def test_never_claims_wrongly_on_awkward_data(seed):
-    original = build(list(qp.PROGRAMS)[seed % 6], **awkward(seed, n=12))
+    original = build(IN_THE_NOTE[seed % 6], **awkward(seed, n=12))
     right = qp.solve(original)
     problem = cp.Problem(original.objective, original.constraints)
     for rewritten, impossible in ((problem, "infeasible"), (qp.dual(original), "unbounded")):

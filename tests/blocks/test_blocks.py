@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import awkward, blobs, build
+from conftest import IN_THE_NOTE, awkward, blobs, build
 from distributed import Client, LocalCluster
 
 import qpforms as qp
@@ -26,7 +26,7 @@ from qpforms.form.programs import TABLE
 
 N = 4000
 UNEVEN = (0, 1, 1500, 0, 7, 2492, 0)
-WITH_SLACK = [name for name in TABLE if name != "hard_margin"]
+WITH_SLACK = [name for name in IN_THE_NOTE if name != "hard_margin"]
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def mixed(seed=0, **keywords):
     return X[order], y[order], weights
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 @pytest.mark.parametrize("storage", ["dask", "memmap"])
 def test_every_result_is_that_of_memory(name, storage, tmp_path):
     X, y, weights = mixed(separable=name == "hard_margin")
@@ -96,14 +96,14 @@ def test_every_result_is_that_of_memory(name, storage, tmp_path):
     unique = [c for c in wanted if not (TABLE[name].paired and c in ("alpha", "beta"))]
     pd.testing.assert_frame_equal(frame[unique], wanted[unique], atol=1e-8)
     Z = X * y[:, None] if TABLE[name].labelled else X
-    alpha = sum(np.asarray(found.dual[label]) for label in TABLE[name].margin_labels)
+    alpha = sum(np.asarray(found.dual[label]) for label in IN_THE_NOTE[name].margin_labels)
     np.testing.assert_allclose(alpha @ Z, found.w, atol=1e-9)
     np.testing.assert_array_equal(found.support, np.flatnonzero(np.asarray(found.alpha)))
 
 
 @pytest.mark.parametrize("seed", [*range(36), 65, 70, 95, 154, 176])
 def test_ties_shifts_and_extreme_settings(seed):
-    arguments, name = awkward(seed, 20_000 if seed % 5 == 0 else 3000), list(TABLE)[seed % 6]
+    arguments, name = awkward(seed, 20_000 if seed % 5 == 0 else 3000), IN_THE_NOTE[seed % 6]
     expected = qp.solve(build(name, **arguments))
     X = arguments.pop("X")
     with dask.config.set(scheduler="sync"):

@@ -1,6 +1,7 @@
 """One awkward program for each seed."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
@@ -18,6 +19,9 @@ UNITS = {"none": 2, "common": 1, "mixed": 1}
 STORAGE = {"float64": 14, "sparse": 3, "float32": 2, "integer": 1}
 WEIGHTS = {"none": 2, "counts": 1, "spread": 1}
 RIVALS = {None: 700, "smo": 190, "clarabel": 60, "osqp": 20, "highs": 10, "piqp": 10, "scs": 10}
+TARGETS = {"plain": 3, "whole": 2, "exact fit": 1, "shifted": 2, "raw units": 2}
+LABELLED, REGRESSIONS = ("soft_margin", "hard_margin", "nu_svc"), ("svr", "nu_svr")
+UNLABELLED_IN_NOTE = ("one_class_nu", "one_class_c", "paired", "paired_no_offset")
 INSTALLED = cp.installed_solvers()
 COSTS = [1e-12, 1e-6, 1e-3, 0.1, 1, 1, 10, 1e3, 1e6, 1e8]
 NUS = [0, 1e-9, 0.05, 0.2, 0.5, 0.5, 0.9, 0.99, 1]
@@ -28,7 +32,7 @@ class Case:
     program: str
     X: np.ndarray  # in float64, which holds each entry of `stored` exactly
     y: np.ndarray
-    value: float | None  # of C or ν
+    value: float | None  # of C, or else of ν
     weights: np.ndarray | None = None
     kernel: str = "linear"
     function: qp.RBF | qp.Polynomial | None = None
@@ -37,10 +41,11 @@ class Case:
     check: str | None = None  # the solver of a proposition check
     skew: float | None = None  # the factor by which that check's second C is wrong
     notes: str = ""
+    second: float | None = None  # a regression's ε or ν
 
     def __str__(self):
         return (
-            f"{self.program} at {self.value}, {self.X.shape} {self.storage}, "
+            f"{self.program} at {self.value}, {self.second}, {self.X.shape} {self.storage}, "
             f"{self.function or self.kernel}, {self.notes}"
         )
 
@@ -58,16 +63,18 @@ class Case:
         return {"weights": self.weights, "kernel": given.get(self.kernel, self.function)}
 
     def problem(self):
-        labels = [self.y] if self.program.endswith("margin") else []
-        value = [] if self.value is None else [self.value]
-        return qp.build(self.program, self.stored(), *labels, *value, **self.keywords())
+        return qp.build(self.program, self.stored(), *self.arguments(), **self.keywords())
+
+    def arguments(self):
+        labels = [self.y] if self.program in LABELLED + REGRESSIONS else []
+        return labels + [value for value in (self.value, self.second) if value is not None]
 
 
 def _inner(A, B):
     return A @ B.T
 
 
-def draw(seed):
+def draw(seed, programs=tuple(qp.PROGRAMS)):
     rng, notes = np.random.default_rng(seed), []
 
     def pick(table, note=None):
@@ -75,8 +82,8 @@ def draw(seed):
         notes.extend([f"{note}={choice}"] if note else [])
         return choice and str(choice)
 
-    program = list(qp.PROGRAMS)[seed % 6]
-    labelled, shape, kernel = program.endswith("margin"), pick(SHAPES), pick(KERNELS)
+    program = programs[seed % len(programs)]
+    labelled, shape, kernel = program in LABELLED, pick(SHAPES), pick(KERNELS)
     kernel = kernel if shape in ("small", "tall") else "linear"
     n, d = _size(rng, shape, kernel)
     X, storage = _entries(rng, pick(ENTRIES, "entries"), max(n, 1 + labelled), d), pick(STORAGE)
@@ -87,14 +94,22 @@ def draw(seed):
     X = _rounded(X * _unit(rng, pick(UNITS, "units"), d), storage, kernel)
 
     weights = _weights(rng, pick(WEIGHTS, "weights"), y)
-    value = float(rng.choice(NUS if program == "one_class_nu" else COSTS))
+    value = float(rng.choice(NUS if program in ("one_class_nu", "svdd") else COSTS))
+    second = None
+    if program == "nu_svc":
+        value = _largest_nu(y, weights) * float(rng.choice(NUS[1:]))
+    if program in REGRESSIONS:
+        y = _targets(rng, X, pick(TARGETS, "targets"))
+        second = float(rng.choice(NUS[1:]))
+        if program == "svr":
+            second = float(rng.choice([0, 0.1, 0.1 * y.std(), 0.5 * y.std(), np.ptp(y)]))
     rival = pick(RIVALS)
     if rival in ("highs", "piqp", "scs") and rival.upper() not in INSTALLED:
         rival = None
     if rival != "smo" and (shape != "small" or X.size > 2500):  # cvxpy's solvers would take long
         rival = None
     check = None
-    if not labelled and shape == "small" and rng.random() < 0.15:
+    if program in UNLABELLED_IN_NOTE and shape == "small" and rng.random() < 0.15:
         check = rival or "auto"
     return Case(
         program,
@@ -109,6 +124,7 @@ def draw(seed):
         check,
         rng.choice([None, None, 1 + 1e-7, 1 + 1e-4, 0.5, 2]),
         " ".join(notes),
+        second,
     )
 
 
@@ -141,6 +157,27 @@ def _labels(rng, X, noise):
     y = np.where(scores > np.quantile(scores, rng.choice([0.5, 0.5, 0.9])), 1, -1)
     y[0] = y[0] if (y != y[0]).any() else -y[0]
     return y
+
+
+def _targets(rng, X, kind):
+    """Repeated rows get different ones, except in an exact fit."""
+    signal = (X - X[0]) / (X.std(axis=0) + (np.ptp(X, axis=0) == 0)) @ rng.normal(size=X.shape[1])
+    y = signal + rng.choice([0.1, 1, 10]) * rng.normal(size=len(X))
+    return {
+        "plain": y,
+        "whole": np.round(y),
+        "exact fit": signal,
+        "shifted": y + 10.0 ** rng.integers(2, 8),
+        "raw units": (y + 5) * 10.0 ** rng.integers(-6, 9),
+    }[kind]
+
+
+def _largest_nu(y, weights):
+    """Rounded down, so that the program is bounded in exact arithmetic too."""
+    weights = [1] * len(y) if weights is None else list(map(Fraction, weights))
+    positive = sum(weight for weight, label in zip(weights, y, strict=True) if label > 0)
+    largest = Fraction(2 * min(positive, sum(weights) - positive)) / sum(weights)
+    return float(largest) if float(largest) <= largest else float(np.nextafter(float(largest), 0))
 
 
 def _shifted(rng, X, kind, keep_zeros):

@@ -112,12 +112,12 @@ def _contradiction(program, solution):
 
 def _judge_point(program, truth, solution, found):
     name, w = solution.solver, program.space.reported(solution)
-    t = exact(-solution.rho if solution.rho is not None else solution.b or 0.0)[()]
+    t = program.offsets_of(solution)
     value = program.objective(w, t)
     least = truth.value if truth else program.lower_bound(solution.alpha)[0]
     if solution.status == "optimal":
         radius = solution.data.rows.extent.radius
-        allowed = TOL * max(abs(solution.objective), (1 - program.q) * TOL * radius**2)
+        allowed = TOL * max(abs(solution.objective), program.least_objective(TOL, radius))
         if truth is None and value is not None and float(value - least) > allowed:
             least = max(least, program.lower_bound(_unrounded_alpha(program))[0])
         excess = np.inf if value is None else float(value - least)
@@ -201,9 +201,13 @@ def judge_check(space, check, is_skewed, found):
             reach = second.parameter * first.data.weights.sum() * radius
             scale = max(float(other.w.square) ** 0.5, min(1 / radius, reach) if radius else 1)
             is_near = float((one.w / rho).squared_distance(other.w)) <= (1.001 * HOLDS * scale) ** 2
-            found.expect(is_near and (program.q or one.w.square > 0), "false holds", check.reason)
+            found.expect(
+                is_near and (program.name != "one_class_nu" or one.w.square > 0),
+                "false holds",
+                check.reason,
+            )
             return
-        if not program.q:  # the optimal ρ that is nearest to the given C
+        if program.name == "one_class_nu":  # the optimal ρ that is nearest to the given C
             low, high = one.offset_interval
             rho = max(program.kappa / exact(second.parameter)[()], exact(low)[()])
             rho = rho if high == np.inf else min(rho, exact(high)[()])

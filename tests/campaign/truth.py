@@ -5,7 +5,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -16,15 +16,17 @@ from flint import arb, ctx, fmpq, fmpq_mat
 
 import qpforms as qp
 
+from .cases import LABELLED, REGRESSIONS
+
 BITS = 240  # to which irrational numbers are kept
 MAX_RANK = 300  # that exact mode takes
 MAX_FACTORED = 25  # distinct rows under an RBF kernel. More have no optimum, only a duality gap.
 
 
 def exact(values):
-    return _objects(fmpq(*v.as_integer_ratio()) for v in np.ravel(values).tolist()).reshape(
-        np.shape(values)
-    )
+    return _objects(
+        v if isinstance(v, fmpq) else fmpq(*v.as_integer_ratio()) for v in np.ravel(values).tolist()
+    ).reshape(np.shape(values))
 
 
 def _objects(values):
@@ -91,6 +93,16 @@ class Space:
         else:
             scores = _times(self.features, _times(self._columns, coef))
         return Vector(scores, coef @ scores, coef)
+
+    def squares(self):
+        """k(x_i, x_i)."""
+        if self.features is None:  # an RBF kernel that is not factored
+            return exact(np.ones(self.n))
+        squares = (self.rows * self.rows).sum(axis=1)
+        if self.case.kernel != "polynomial":
+            return squares
+        kernel = self.case.function
+        return (squares * exact(kernel.gamma)[()] + exact(kernel.coef0)[()]) ** kernel.degree
 
     def reported(self, solution):
         """The w that a Solution predicts with."""
@@ -168,35 +180,69 @@ def _rbf_factor(X, kernel):
 
 
 class Program:
-    """min ½|w|² + δt + Σ u_i ξ_i with sign_i·<w, φ(x_i)> + a_i t ≥ q − ξ_i."""
+    """min ½|w|² + δᵀt + Σ u_i ξ_i with sign_i·<w, φ(x_i)> + (At)_i ≥ q_i − ξ_i.
+
+    t holds the program's own variables, in the order of `names`.
+    """
 
     def __init__(self, space, name, value):
-        case, copies = space.case, 2 if name.startswith("paired") else 1
+        case, is_regression = space.case, name in REGRESSIONS
         self.space, self.name, self.value = space, name, value
         weights = exact(np.ones(space.n) if case.weights is None else case.weights)
-        self.kept = np.flatnonzero(np.tile(weights, copies))
-        self.source = self.kept % space.n
-        sign = case.y[self.source] if name.endswith("margin") else np.ones_like(self.kept)
-        a = (
-            sign
-            * np.where(self.kept < space.n, 1, -1)
-            * (name not in ("one_class_c", "paired_no_offset"))
+        self.kept = np.flatnonzero(
+            np.tile(weights, 1 + (name.startswith("paired") or is_regression))
         )
-        self.sign, self.a, self.q, self.u = exact(sign), exact(a), int(name != "one_class_nu"), None
-        if value:
-            self.kappa = exact(value)[()] if self.q else 1 / (exact(value)[()] * weights.sum())
-            self.u = weights[self.source] * self.kappa
+        self.source = self.kept % space.n
+        side = case.y[self.source] if name in LABELLED else np.where(self.kept < space.n, 1, -1)
+        self.side, ones = exact(side), exact(np.ones(len(side)))
+        self.sign = ones if name.startswith("paired") else self.side
+
+        first, second, S = exact(value or 0)[()], exact(case.second or 0)[()], weights.sum()
+        self.kappa, self.q, offsets = first, ones, {"b": (self.side, 0)}
+        if name in ("one_class_c", "paired_no_offset"):
+            offsets = {}
+        elif name in ("one_class_nu", "svdd"):
+            self.kappa, offsets = first and 1 / (first * S), {"rho": (-ones, -1)}
+            self.q = space.squares()[self.source] / 2 if name == "svdd" else 0 * ones
+        elif name == "nu_svc":
+            self.kappa, self.q, offsets["rho"] = 1 / S, 0 * ones, (-ones, -first)
+        elif name == "svr":
+            self.q = self.side * exact(case.y)[self.source] - second
+        elif name == "nu_svr":
+            self.q = self.side * exact(case.y)[self.source]
+            offsets["epsilon"] = ones, first * second * S
+        self.names = list(offsets)
+        self.A = np.array([column for column, _ in offsets.values()] or [0 * ones]).T
+        self.delta = _objects([cost for _, cost in offsets.values()] or [0])
+        self.u = weights[self.source] * self.kappa if value else None
+
+    def offsets_of(self, answer):
+        return exact([getattr(answer, name) for name in self.names] or [0])
 
     def shortfalls(self, w, t):
-        return self.q - self.sign * w.scores[self.source] - self.a * t
+        return self.q - self.sign * w.scores[self.source] - self.A @ t
 
     def objective(self, w, t):
         """With ξ = r⁺. Without slack, the point is first scaled, or ρ lowered, to be feasible."""
-        r, value = self.shortfalls(w, t), w.square / 2 + (1 - self.q) * t
+        r, value = self.shortfalls(w, t), w.square / 2 + self.delta @ t
         if self.u is not None:
             return value + self.u[r > 0] @ r[r > 0]
         worst = max(r.max(), 0)
-        return value + worst if not self.q else value / (1 - worst) ** 2 if worst < 1 else None
+        if self.names == ["rho"]:
+            return value + worst
+        return value / (1 - worst) ** 2 if worst < 1 else None
+
+    def least_objective(self, tol, radius):
+        """What the docs put in the place of an objective of 0."""
+        if self.name in ("one_class_nu", "nu_svc"):
+            return tol * (float(self.delta[-1]) * (radius or self.name == "nu_svc")) ** 2
+        if self.name in REGRESSIONS:
+            return 2e-20 * float((abs(self.q).max() or 1) * self.u.sum())
+        if self.name == "svdd":
+            span = np.linalg.norm(np.ptp(self.space.case.X[self.source], axis=0))
+            is_linear = self.space.case.kernel == "linear"
+            return 1e-5 * ((is_linear and min(span, radius)) or radius or 1) ** 2 / 2
+        return 0.0
 
     def combine(self, alpha):
         coef = exact(np.zeros(self.space.n))
@@ -207,27 +253,34 @@ class Program:
         """The dual objective and Zᵀα, at the caller's α made feasible, the freest rows first."""
         alpha = np.maximum(exact(alpha)[self.kept], 0)
         alpha = alpha if self.u is None else np.minimum(alpha, self.u)
-        excess = self.a @ alpha - (1 - self.q)
+        balances = [(self.A[:, 0], self.delta[0])]
+        if len(self.names) > 1:  # then each side has half of the mass
+            balances = [(1 * (self.side == side), abs(self.delta[1]) / 2) for side in (1, -1)]
+        for a, wanted in balances:
+            self._balance(alpha, exact(a), wanted)
+        assert (alpha @ self.A == self.delta).all()
+        v = self.combine(alpha)
+        return self.q @ alpha - v.square / 2, v
+
+    def _balance(self, alpha, a, wanted):
+        excess = a @ alpha - wanted
         freedom = alpha if self.u is None or not excess else np.minimum(alpha, self.u - alpha)
         for i in np.argsort(-freedom) if excess else ():
             if not excess:
                 break
-            moved = max(alpha[i] - self.a[i] * excess, 0)
+            moved = max(alpha[i] - a[i] * excess, 0)
             moved = moved if self.u is None else min(moved, self.u[i])
-            alpha[i], excess = moved, excess + self.a[i] * (moved - alpha[i])
-        assert not excess
-        v = self.combine(alpha)
-        return self.q * alpha.sum() - v.square / 2, v
+            alpha[i], excess = moved, excess + a[i] * (moved - alpha[i])
 
     def verified(self, proposal):
         """An `Optimum`, "infeasible", or None if the proposal of exact mode proves nothing."""
         if proposal.infeasibility is not None:
             ray = exact(proposal.infeasibility)[self.kept]
-            balanced = (ray >= 0).all() and ray.any() and self.a @ ray == 0
+            balanced = (ray >= 0).all() and ray.any() and self.side @ ray == 0
             proven = balanced and self.u is None and self.combine(ray).square == 0
             return "infeasible" if proven else None
         value, w = self.lower_bound(proposal.alpha)
-        t = exact(-proposal.rho if proposal.rho is not None else proposal.b or 0)[()]
+        t = self.offsets_of(proposal)
         proven = self.objective(w, t) == value == exact(proposal.objective)[()]
         if proposal.w is not None:
             coordinates = exact(proposal.w)
@@ -241,9 +294,7 @@ class Program:
         if self.space.features is None or min(case.X.shape) > MAX_RANK:
             return None
         X, kernel = self.space.for_exact_mode()
-        arguments = [case.y] * self.name.endswith("margin") + [self.value] * (
-            self.value is not None
-        )
+        arguments = replace(case, program=self.name, value=self.value).arguments()
         problem = qp.build(self.name, X, *arguments, weights=case.weights, kernel=kernel)
         try:
             return qp.solve(problem, exact=True, time_limit=seconds).exact
@@ -254,6 +305,6 @@ class Program:
 @dataclass(frozen=True)
 class Optimum:
     w: Vector
-    t: fmpq
+    t: np.ndarray
     value: fmpq
     offset_interval: tuple | None

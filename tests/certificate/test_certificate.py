@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from conftest import awkward, blobs, build, every_program, may_fall_short
+from conftest import IN_THE_NOTE, awkward, blobs, build, every_program, may_fall_short
 from oracle import Oracle, exact
 
 import qpforms as qp
@@ -16,7 +16,7 @@ TOL = 1e-8
 
 @functools.cache
 def instance(seed):
-    name = list(qp.PROGRAMS)[seed % 6]
+    name = IN_THE_NOTE[seed % 6]
     arguments = awkward(seed, n=5 if name.startswith("paired") else 10)
     return build(name, **arguments), Oracle(name, **arguments)
 

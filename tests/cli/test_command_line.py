@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import osqp
 import pytest
-from conftest import blobs, build
+from conftest import IN_THE_NOTE, blobs, build
 from numpy.testing import assert_allclose
 
 import qpforms as qp
@@ -37,7 +37,7 @@ def run_json(capsys):
     return run
 
 
-@pytest.mark.parametrize("name", qp.PROGRAMS)
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 @pytest.mark.parametrize(
     ("options", "kernel"),
     [("", None), ("--kernel poly --gamma 0.5 --degree 2 --coef0 1", qp.Polynomial(2, 0.5, 1))],

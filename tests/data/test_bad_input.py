@@ -99,7 +99,7 @@ def test_bad_parameter_value(value, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda p: qp.build("svr", X), "Unknown program 'svr'.*soft_margin"),
+        (lambda p: qp.build("svm", X), "Unknown program 'svm'.*soft_margin"),
         (lambda p: qp.build("paired", X, nu=0.5), "paired.*C"),
         (lambda p: qp.solve(p, "simplex"), "Unknown solver 'simplex'.*clarabel"),
         (lambda p: qp.check_propositions(X, solver="simplex"), "Unknown solver"),

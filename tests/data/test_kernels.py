@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from campaign.truth import exact
-from conftest import HARD_INPUTS, LABELLED, blobs, build, public_set
+from conftest import HARD_INPUTS, IN_THE_NOTE, LABELLED, blobs, build, public_set
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import scale
@@ -71,7 +71,9 @@ def test_dual_and_osqp(name):
     X, y = blobs(2, n=20, separable=True)
     problem = build(name, X, y, kernel=qp.RBF(0.7))
     objective = qp.solve(problem).objective
-    assert qp.dual(problem).solve(solver=cp.CLARABEL) == pytest.approx(objective, rel=1e-6)
+    assert qp.dual(problem).solve(solver=cp.CLARABEL, tol_gap_abs=1e-11) == pytest.approx(
+        objective, rel=1e-6
+    )
     assert qp.solve(problem, "osqp").objective == pytest.approx(objective, rel=1e-7)
     assert qp.inspect(problem).status == "optimal"
 
@@ -119,7 +121,7 @@ def test_rbf_ignores_a_shift_and_merges_repeated_rows(name):
 
 
 @pytest.mark.parametrize("gamma", [1e-12, 1e-7, 1e-3, 1e4, 1e12])
-@pytest.mark.parametrize("name", [name for name in qp.PROGRAMS if name != "hard_margin"])
+@pytest.mark.parametrize("name", [name for name in IN_THE_NOTE if name != "hard_margin"])
 def test_gram_matrix_nearly_identity_or_all_ones(name, gamma):
     X, y = blobs(4, n=150)
     y[:20] = 1
@@ -265,7 +267,7 @@ def test_a_large_gram_matrix_is_proven_inseparable():
     assert_allclose((weights * y) @ np.column_stack([X, np.ones(len(X))]), 0, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", [name for name in qp.PROGRAMS if name != "one_class_nu"])
+@pytest.mark.parametrize("name", [name for name in IN_THE_NOTE if name != "one_class_nu"])
 @pytest.mark.parametrize("kernel", [qp.Precomputed(), np.inner])
 def test_an_exact_low_rank_gram_matrix_keeps_the_digits_of_its_points(name, kernel):
     X, y = blobs(13, separable=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from conftest import EXACT_CASES, HARD_INPUTS, blobs, build, case_name, may_fall_short
+from conftest import EXACT_CASES, HARD_INPUTS, IN_THE_NOTE, blobs, build, case_name, may_fall_short
 from sklearn import datasets
 
 import qpforms as qp
@@ -92,7 +92,7 @@ def test_hard_inputs(case):
 
 
 @pytest.mark.parametrize("kernel", [None, qp.Polynomial(2, 0.3, 1.0)], ids=["linear", "square"])
-@pytest.mark.parametrize("name", qp.PROGRAMS)
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 def test_ties_and_weights(name, kernel):
     for seed in range(12):
         X, y, weights, value = tied(seed)
@@ -101,13 +101,15 @@ def test_ties_and_weights(name, kernel):
         assert_kkt(name, X.tolist(), y.tolist(), value, weights, exact, kernel)
 
 
-@pytest.mark.parametrize("name", qp.PROGRAMS)
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 def test_pivots_reach_the_optimum_from_nothing(name):
     for seed in range(12):
         X, y, weights, value = tied(seed)
         problem = build(name, X, y, value, value, weights=weights)
         task = problem.statement.task()
-        form = RationalForm.of(task, Space(task.data), rationals.of_number(value))
+        form = RationalForm.of(
+            task, Space(task.data), {key: rationals.of_number(value) for key in task.parameters}
+        )
         answer, _ = pivoting.solve(form, rationals.zeros(form.n), np.arange(form.n), Clock())
         expected = qp.solve(problem, exact=True).exact.objective
         assert answer.is_proven()
@@ -117,7 +119,9 @@ def test_pivots_reach_the_optimum_from_nothing(name):
 
 def test_verification_has_no_tolerance():
     task = Task(TABLE["one_class_c"], Data.read([[2, 0], [0, 1], [2, 2]], labelled=False), 0.5)
-    form = RationalForm.of(task, Space(task.data), rationals.of_number(0.5))
+    form = RationalForm.of(
+        task, Space(task.data), dict.fromkeys(task.parameters, rationals.of_number(0.5))
+    )
     right = [F(1, 4), F(1, 2), F(0)]
     assert Optimum(form, rationals.of_array(right)).is_proven()
     for nudge in np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)]).tolist():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import blobs, build
+from conftest import IN_THE_NOTE, blobs, build
 from numpy.testing import assert_allclose
 
 import qpforms as qp
@@ -17,7 +17,7 @@ def scene(explorer):
     return json.loads(state["_scene"], parse_constant=pytest.fail)
 
 
-@pytest.mark.parametrize("name", qp.PROGRAMS)
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 @pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
 @pytest.mark.parametrize("d", [1, 2])
 def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):

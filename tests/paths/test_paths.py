@@ -12,6 +12,7 @@ import scipy.sparse
 from conftest import (
     EXACT_CASES,
     HARD_INPUTS,
+    IN_THE_NOTE,
     awkward,
     blobs,
     build,
@@ -28,7 +29,7 @@ import qpforms as qp
 from qpforms import plot
 from qpforms.paths import pieces, tracing
 
-NAMES = [name for name in qp.PROGRAMS if name != "hard_margin"]
+NAMES = [name for name in IN_THE_NOTE if name != "hard_margin"]
 CASES = [case for case in EXACT_CASES if case["program"] in NAMES]
 HARD = [case for case in HARD_INPUTS if case["program"] in NAMES and "kernel" not in case]
 

@@ -8,7 +8,7 @@ import pandas
 import polars
 import pytest
 import scipy.sparse
-from conftest import blobs, build, every_program
+from conftest import IN_THE_NOTE, blobs, build, every_program
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qpforms as qp
@@ -63,7 +63,7 @@ def test_pair(container):
     assert two_class.objective == pytest.approx(paired.objective)
 
 
-@pytest.mark.parametrize("name", [name for name in qp.PROGRAMS if name != "hard_margin"])
+@pytest.mark.parametrize("name", [name for name in IN_THE_NOTE if name != "hard_margin"])
 @pytest.mark.parametrize("solver", ["auto", "clarabel"])
 def test_parameter_is_read_at_each_solve(name, solver):
     parameter = cp.Parameter(nonneg=True)

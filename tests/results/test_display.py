@@ -29,8 +29,12 @@ def cells(table):
         ("one_class_nu", ["(1)", r"\frac{1}{\nu n}", r"\ge \rho - \xi_i", r"\nu = 0.3"]),
         ("one_class_c", ["(2)", r"\langle w, x_i \rangle \ge 1 - \xi_i", "C = 1"]),
         ("soft_margin", ["(3), (31.7)", r"y_i (\langle w, x_i \rangle + b) \ge 1 - \xi_i"]),
-        ("hard_margin", ["(31.4), (31.11)", r"+ b) \ge 1 &"]),
-        ("paired", ["(4), (5), (6)", r"- b \ge 1 - \xi_{i+n}"]),
+        ("hard_margin", ["(31.11)", r"+ b) \ge 1 && [\alpha_i] && \text{(31.4)}"]),
+        ("paired", ["(4)", r"- b \ge 1 - \xi_{i+n} && [\alpha_{i+n}] && \text{(6)}"]),
+        ("nu_svc", [r"- \nu \rho + \frac{1}{n}", r"\ge \rho - \xi_i"]),
+        ("svr", [r"\le \varepsilon + \xi_{i+n}", r"\varepsilon = 0.1"]),
+        ("nu_svr", [r"C \nu n \varepsilon", r"\nu = 0.3"]),
+        ("svdd", [r"\tfrac12 \lVert x_i \rVert^2"]),
         ("paired_no_offset", ["(7)", r"\rangle \ge 1 - \xi_{i+n}"]),
     ],
 )
@@ -45,7 +49,7 @@ def test_a_problem_shows_its_program(name, terms):
 def test_latex_follows_weights_kernels_parameters_and_the_limit():
     X, C = [1.0, 2.0, 3.0], cp.Parameter(nonneg=True)
     weighted = qp.one_class_nu(X, 0.5, weights=[2, 0, 3], kernel=qp.RBF(2e-7))._repr_latex_()
-    terms = (r"\nu S", "s_i = 5", "n = 2", r"\varphi(x_i)", r"2 \times 10^{-7}")
+    terms = (r"\nu S", "s_i = 5", "n = 3", r"\varphi(x_i)", r"2 \times 10^{-7}")
     assert all(term in weighted for term in terms)
     assert r"\xi" not in qp.one_class_nu(X, 0)._repr_latex_()
     problem = qp.one_class_c(X, C)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas
 import pytest
 import scipy.sparse
-from conftest import blobs, build, may_fall_short
+from conftest import IN_THE_NOTE, blobs, build, may_fall_short
 from journeys import RBF, edited
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.svm import SVC
@@ -115,7 +115,7 @@ def assert_fresh(problem, expected, **options):
     assert_allclose(found.scores - found.scores[0], expected.scores - expected.scores[0], atol=1e-3)
 
 
-@pytest.mark.parametrize("name", [name for name in qp.PROGRAMS if name != "hard_margin"])
+@pytest.mark.parametrize("name", [name for name in IN_THE_NOTE if name != "hard_margin"])
 @pytest.mark.parametrize(
     ("n", "d", "kernel", "options"),
     [

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from conftest import blobs, build, every_program
+from conftest import IN_THE_NOTE, blobs, build, every_program
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qpforms as qp
@@ -51,7 +51,7 @@ def test_prints_as_a_short_table(name):
     assert len(printed) < 1000
 
 
-@every_program
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 def test_decision_function_is_the_programs_own(name):
     solution = qp.solve(build(name, X, y))
     offset = -1 if name == "one_class_c" else (solution.b or 0) - (solution.rho or 0)

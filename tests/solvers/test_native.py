@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse
-from conftest import LABELLED, blobs, build, may_fall_short
+from conftest import IN_THE_NOTE, LABELLED, blobs, build, may_fall_short
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
@@ -76,7 +76,7 @@ def assert_optimal_by_hand(name, X, y, solution, C, nu):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("name", qp.PROGRAMS)
+@pytest.mark.parametrize("name", IN_THE_NOTE)
 def test_every_shape_reaches_the_exact_active_set(name, shape):
     X, y = SHAPES[shape]()
     if name == "soft_margin":

@@ -4,6 +4,7 @@ import numpy as np
 
 from qpforms.data.extent import Extent
 from qpforms.data.kernels.matrix import KernelMatrix, Product
+from qpforms.data.kernels.values import PolynomialValues, RBFValues
 from qpforms.data.repeats import first_copies
 from qpforms.data.rows import Rows
 from qpforms.numerics import precise
@@ -96,6 +97,16 @@ class KernelRows(Rows):
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         self.matrix.gram(self.index[index], signs * self.flip[index], out)
 
+    def half_squares(self) -> tuple[DoubleDouble, float]:
+        table, gram = self.matrix.table, self.matrix.given
+        if gram is not None:
+            return precise.widen(gram.diagonal()[self.index] / 2), 0.0
+        if isinstance(table, RBFValues):
+            return precise.widen(np.array([0.5])), 0.0
+        assert isinstance(table, PolynomialValues)
+        error = (table.precise_error + 2 * self.entry_error) * self.extent.radius**2
+        return table.precise_diagonal()[:, self.index] / 2, error
+
     def norm(self, w: Array) -> float:
         return self._norm(w)[0]
 
@@ -105,7 +116,7 @@ class KernelRows(Rows):
     def unsigned_norm(self, w: Array) -> float:
         return float(self.matrix.norms @ np.abs(w))
 
-    def vanishes(self, w: Array) -> bool:
+    def vanishes(self, w: Array, sizes: Array | None = None) -> bool:
         square_radius = self.extent.radius**2
         for probe in self.index[:: max(1, self.n // PROBES)]:
             values = self.matrix.times(np.eye(1, self.d, probe)[0])[0]

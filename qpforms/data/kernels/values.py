@@ -13,7 +13,7 @@ from qpforms.data.kernels import precise_values, value_loops
 from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
 from qpforms.errors import InputError
 from qpforms.numerics import precise, threads
-from qpforms.numerics.arrays import EPS, Array, Index, Matrix, dense, squared_lengths
+from qpforms.numerics.arrays import EPS, Array, DoubleDouble, Index, Matrix, dense, squared_lengths
 
 # A block of this many values stays in the processor's cache between its product and its exp.
 BLOCK_ENTRIES = 2**19
@@ -21,6 +21,7 @@ BLOCK_ENTRIES = 2**19
 TALL_BLOCK, MAX_BLOCK_ENTRIES = 256, 2**24
 # With so few columns and so many points, a value is computed about as quickly as it is loaded.
 CHEAP_COLUMNS, CHEAP_POINTS = 40, 3000
+DIAGONAL_BLOCK = 64  # rows whose values among themselves cost about as much as the call
 SPARSE_COST = 20  # of a multiplication in the sparse loop, in those of BLAS
 
 
@@ -49,6 +50,13 @@ class KernelValues(ABC):
         `absolute_sums` is Σ_j size_j·k(A[i], x_j). Given values are taken as exact.
         """
         return np.zeros(A.shape[0])
+
+    def diagonal(self, A: Matrix) -> Array:
+        """k(A[i], A[i])."""
+        blocks = (
+            A[start : start + DIAGONAL_BLOCK] for start in range(0, A.shape[0], DIAGONAL_BLOCK)
+        )
+        return np.concatenate([type(self)(self.kernel, B).values(B).diagonal() for B in blocks])
 
     def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
         """For each of some points, its values against other points, as a double-double."""
@@ -163,6 +171,9 @@ class RBFValues(_InnerProductValues):
         relative = unit * (6 + (terms + 6) * (3 * own + 2 * np.abs(exponent)))
         return relative * absolute_sums + 2 * np.exp(-value_loops.FAR) * total
 
+    def diagonal(self, A: Matrix) -> Array:
+        return np.ones(A.shape[0])
+
     def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
         X, squares = self._exactly_shifted, self._precise_squares
         transposed = _by_feature(X[columns])
@@ -231,16 +242,22 @@ class PolynomialValues(_InnerProductValues):
     def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
         return unit * self.kernel.degree * (self._terms + 4) * (self.norms() @ size) * self.norms(A)
 
+    def diagonal(self, A: Matrix) -> Array:
+        return self.norms(A) ** 2
+
+    def precise_diagonal(self) -> DoubleDouble:
+        return self._of_products(precise.row_squares(self.points))
+
     def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
-        kernel = self.kernel
         transposed = _by_feature(self.points[columns])
-        gamma = np.array([[kernel.gamma], [0.0]])
-        coef0 = np.full(len(columns), kernel.coef0)
         for i in rows:
-            base = precise.add(
-                precise.times(precise_values.products(self.points, i, transposed), gamma), coef0
-            )
-            yield reduce(precise.times, [base] * kernel.degree)
+            yield self._of_products(precise_values.products(self.points, i, transposed))
+
+    def _of_products(self, products: DoubleDouble) -> DoubleDouble:
+        kernel = self.kernel
+        scaled = precise.times(products, np.array([[kernel.gamma], [0.0]]))
+        base = precise.add(scaled, np.full(products.shape[1], kernel.coef0))
+        return reduce(precise.times, [base] * kernel.degree)
 
 
 class CallableValues(KernelValues):

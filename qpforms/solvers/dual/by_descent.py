@@ -57,7 +57,7 @@ def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap | Non
     exact_cost = free**2 * min(form.d, free * form.rows.extent.terms)
     row_accuracy = SHARP_ROWS if exact_cost < MODEST_EXACT_STEP else np.inf
     is_enough = exact_cost > CHEAP_EXACT_STEP and active_set.is_sharp(proof, SHARP_W, row_accuracy)
-    vanishes = form.is_homogeneous and form.rows.vanishes(proof.w / form.mass)
+    vanishes = form.is_homogeneous and form.vanishes(proof.w)
     if is_enough or vanishes or clock.expired:
         return proof
     if proof.relative_gap() > FAILED_GAP:
@@ -111,7 +111,7 @@ def _primal(form: Form, dual: Dual) -> Array:
     x[form.d :] = offsets.best_shifts(form, r).central()
     r -= form.offset_terms(x[form.d :])
     short = r.max(where=dual.gamma[0] < form.caps, initial=0.0) + EPS * form.margin_size(x)
-    return rounding.pushed(form, precise.widen(x), short)
+    return rounding.pushed(form, precise.widen(x), short)[0]
 
 
 def _conditioned(form: Form) -> Matrix:

@@ -137,7 +137,7 @@ class _Violations:
                 levels[group] = offsets.central(top, bottom)
             worst = max(worst, top - bottom)
         level = levels[form.group]
-        unit = form.q_size or float(np.abs(levels).max())
+        unit = form.unit or float(np.abs(levels).max())
         return cls(state.G - level, rising - level, falling - level, where(is_free), worst, unit)
 
     def outside(self, index: Index) -> float:

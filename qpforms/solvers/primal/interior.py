@@ -109,7 +109,7 @@ def _iterate(
     y = np.zeros(len(slope))
     if not len(y):
         return y, form.caps * (r > 0)
-    size = float(np.abs(r).sum()) / form.n or form.q_size or form.rows.extent.radius**2 or 1.0
+    size = float(np.abs(r).sum()) / form.n or form.unit or form.radius**2 or 1.0
     state = _first_state(form, r, size, guess)
     step = np.empty(state.shape)
     gap = float(state[:SURPLUS].ravel().dot(state[SURPLUS:].ravel()))
@@ -187,7 +187,7 @@ def _resolution(form: Form, r: Array, total: float, w: Array) -> float:
     scores -= form.a * (form.a.dot(scores) / form.n)
     spread = min(length(scores) / form.n**0.5, float(np.abs(r).sum()) / form.n)
     mass = form.kappa * total
-    least_score = min(form.q_size or np.inf, mass * form.finest**2)
+    least_score = min(form.unit or np.inf, mass * form.finest**2)
     size = max(spread, LEAST_RESOLUTION * least_score, LEAST_GAP**0.5)
     return min(size, max(MARGIN_MASS * length(w) ** 2 / mass, FINEST_TARGET * size))
 

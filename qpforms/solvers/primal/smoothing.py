@@ -5,11 +5,12 @@ samples grow. Rows far from the margin are *screened*: held at their bound and n
 The constants were tuned on benchmarks/linear.py, and affect only the time taken.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from qpforms.form import offsets
 from qpforms.form.form import Form
 from qpforms.numerics import cholesky, threads
 from qpforms.numerics.arrays import Array, Index, where, within
@@ -75,7 +76,7 @@ def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> 
     samples = [Sample(np.arange(form.n), form.caps)]
     while start is None and (count := len(samples[-1].rows)) > SMALLEST_SAMPLE * width:
         wanted = max(2 * width, count // SAMPLE_RATIO)
-        samples.append(Sample(*hinge_loops.draw(form.a, *samples[-1], wanted)))
+        samples.append(_drawn(form, samples[-1], wanted))
     hinge = _Hinge(form, clock, samples.pop(), start)
     while samples:
         hinge.narrow(max(width, hinge.resolved()))
@@ -116,7 +117,7 @@ class _Hinge:
 
         zone_rows = int(self.resolved())
         if start is None and not form.has_unit_margin:
-            start = _cold_start(form, sample)
+            start = cold_start(form, sample)
             zone_rows = len(sample.rows)
         self.x = np.zeros(size) if start is None else start[system.columns]
         self.gamma = np.empty(form.n)
@@ -307,10 +308,17 @@ class _Hinge:
             self.damping = min(max(4 * self.damping, FIRST_DAMPING), 1.0)
 
 
-def _cold_start(form: Form, sample: Sample) -> Array:
-    """Where the mass is fixed: the w of multipliers in proportion to their caps."""
-    mean = form.rows.take(sample.rows).combine(sample.weights / sample.weights.sum())
-    return form.point(mean, -mean.dot(mean))
+def cold_start(form: Form, sample: Sample) -> Array:
+    """A point with its best offsets. Without targets, its multipliers follow their caps."""
+    part = replace(form.take(sample.rows), caps=sample.weights)
+    w = np.zeros(form.d)
+    if form.is_homogeneous or (form.fixes_mass and form.groups == 1):
+        shares = (form.delta / part.group_sums(part.caps))[part.group]
+        w = part.rows.combine(part.sign * part.caps * shares)
+    r = part.shortfalls(form.point(w))
+    if form.has_slack and np.abs(form.needed).max() < np.abs(part.group_sums(part.caps)).min():
+        return form.point(w, offsets.best_shifts(part, r).central())
+    return form.point(w, np.median(part.a * r))
 
 
 def nearest(r: Array, count: int) -> Index:
@@ -321,7 +329,15 @@ def nearest(r: Array, count: int) -> Index:
 def representatives(form: Form, count: int) -> Sample:
     """About `count` rows, with both signs of a equally present, and the weight each stands for."""
     weights = form.caps if form.has_slack else np.ones(form.n)
-    return Sample(*hinge_loops.draw(form.a, np.arange(form.n), weights, count))
+    return _drawn(form, Sample(np.arange(form.n), weights), count)
+
+
+def _drawn(form: Form, source: Sample, count: int) -> Sample:
+    rows, weights = hinge_loops.draw(form.a, *source, count)
+    if form.groups > 1:  # a group with less weight than its mass would make the program unbounded
+        totals = np.bincount(form.group[source.rows], source.weights)
+        weights *= (totals / np.bincount(form.group[rows], weights))[form.group[rows]]
+    return Sample(rows, weights)
 
 
 def width_holding(r: Array, count: int) -> float:

@@ -41,7 +41,9 @@ def width(form: Form) -> int:
 
 
 def origin(form: Form) -> Array:
-    """w = 0 with its best offset."""
+    """A point as far out as the optimum, so that steps from it keep their digits."""
+    if form.q_low is not None:
+        return smoothing.cold_start(form, smoothing.representatives(form, SPARE_ROWS))
     x = np.zeros(form.d + form.groups)
     if form.has_unit_margin and form.has_offset and form.has_slack:
         x[-1] = np.sign(form.a.dot(form.caps))
@@ -69,7 +71,7 @@ def near_the_margin(form: Form, clock: Clock, warm: Point | None) -> Proof | Ove
     share = located.gamma[near] / form.caps[near]
     is_undecided = (share > 0) & (share < 1)
     undecided = where(is_undecided)
-    gamma = balanced(form, located.gamma, near[undecided])
+    movable = near[undecided]
     if len(undecided) > 3 * count:
         # Copies of a row cost the interior point nothing. Other ties may stay as they are.
         _, copy_of = np.unique(r[undecided], return_inverse=True)
@@ -78,7 +80,23 @@ def near_the_margin(form: Form, clock: Clock, warm: Point | None) -> Proof | Ove
     is_working = np.zeros(len(near), dtype=np.bool_)
     is_working[undecided] = True
     is_working[smoothing.nearest(np.where(is_undecided, np.inf, r), count)] = True
-    return _solve(form, Estimate(located.x, gamma), near[is_working], clock, is_near=True)
+    working = near[is_working]
+    if form.groups > 1:
+        working = np.union1d(working, around_each_offset(form, form.shortfalls(located.x)))
+        movable = np.union1d(movable, working)
+    gamma = balanced(form, located.gamma, movable)
+    return _solve(form, Estimate(located.x, gamma), working, clock, is_near=True)
+
+
+def around_each_offset(form: Form, r: Array) -> Index:
+    """In each group, the nearest rows on both sides. Without those its offset could run away."""
+    chosen = []
+    for group in range(form.groups):
+        for is_on_side in (r > 0, r <= 0):
+            rows = where(is_on_side & (form.group == group))
+            if len(rows):
+                chosen.append(rows[smoothing.nearest(r[rows], SPARE_ROWS // 4)])
+    return np.concatenate(chosen)
 
 
 def _solve(

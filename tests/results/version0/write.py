@@ -20,6 +20,7 @@ X = np.round(RANDOM.normal(2, 1, (12, 2)), 2)
 y = np.where(X[:, 0] + RANDOM.normal(0, 0.5, 12) > 2, "yes", "no")
 WEIGHTS = np.resize([1, 2, 0, 1], 12)
 WHOLE = np.round(10 * X)
+UNLABELLED = ("one_class_nu", "one_class_c", "paired", "paired_no_offset")
 SOLUTION_VALUES = (
     *("objective", "dual_objective", "gap", "w_error", "b", "rho", "xi", "alpha", "beta", "scores"),
     *("offset_interval", "support", "on_margin", "violators", "infeasibility", "parameter"),
@@ -81,7 +82,7 @@ def things():
         "high": qp.Polynomial(20, 0.01, 1),
     }
     return {
-        **{name: qp.solve(qp.build(name, X, 0.4)) for name in qp.PROGRAMS if "margin" not in name},
+        **{name: qp.solve(qp.build(name, X, 0.4)) for name in UNLABELLED},
         **{name: qp.solve(qp.soft_margin(X, y, 1, kernel=k)) for name, k in kernels.items()},
         "weighted": qp.solve(soft),
         "sparse": qp.solve(qp.soft_margin(scipy.sparse.csr_array(X), y, 1)),
