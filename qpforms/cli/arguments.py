@@ -9,7 +9,7 @@ from qpforms import __version__
 from qpforms.cli.files import DELIMITERS
 
 DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
-FILE_HELP = "delimited text, LIBSVM, Parquet, .npy or .npz"
+FILE_HELP = "delimited text, ARFF, LIBSVM, Parquet, .npy or .npz, compressed or not"
 EXIT_CODES = "Exit codes: 0 success, 1 a failed or uncertified result, 2 bad input."
 
 
@@ -28,7 +28,7 @@ def parser() -> argparse.ArgumentParser:
     add("--nu", type=float, default=0.5, help="nu for Proposition 1 (default 0.5)")
     add("--C", type=float, default=1.0, help="C for the other two (default 1)")
     _add_shared(check)
-    check.set_defaults(positive=[])
+    check.set_defaults(positive=[], predict=None)
 
     solve = commands.add_parser("solve", help="solve one program on a file", epilog=EXIT_CODES)
     add = solve.add_argument
@@ -36,15 +36,17 @@ def parser() -> argparse.ArgumentParser:
         "program",
         metavar="PROGRAM",
         help="one_class_nu, one_class_c, soft_margin, hard_margin, paired, paired_no_offset, "
-        "or its equation's number",
+        "nu_svc, svr, nu_svr, svdd, or its equation's number",
     )
     add("file", metavar="FILE", type=Path, help=FILE_HELP)
-    add("--nu", type=float, help="nu for one_class_nu (default 0.5)")
+    add("--nu", type=float, help="nu for the programs that have one (default 0.5)")
     add("--C", type=float, help="C for the programs that have one (default 1)")
+    add("--epsilon", type=float, help="the half-width of svr's tube (default 0.1)")
     add("--positive", metavar="CLASS", action="append", default=[], help="a class to take as +1")
     add("--tol", type=float, default=1e-8, help="the relative gap to prove (default 1e-8)")
     add("--time-limit", metavar="SECONDS", type=float, help="stop the solver after this long")
-    add("--table", metavar="PATH", type=Path, help="write each row's score and multipliers as CSV")
+    add("--predict", metavar="FILE", type=Path, help="score another file with the solved model")
+    add("--table", metavar="PATH", type=Path, help="write each row's results as CSV")
     add("--plot", metavar="PATH", type=Path, help="draw the boundary as .png, .svg or .pdf")
     _add_shared(solve)
     return root
@@ -54,9 +56,12 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print JSON instead of a summary")
 
     add = command.add_argument_group("columns, by name or position from 0 (-1: last)").add_argument
-    add("--label", metavar="COLUMN", help="the labels, which are never a feature")
+    add("--label", metavar="COLUMN", help="the labels, or a regression's targets")
     add("--ignore", metavar="COLUMNS", action="append", default=[], help="columns to leave out")
     add("--weights", metavar="COLUMN", help="each row's weight")
+    add("--id", metavar="COLUMN", help="each row's name, for --table; none keeps id as a feature")
+    add("--one-hot", action="store_true", help="encode each word as a column of 0 and 1")
+    add("--drop-incomplete", action="store_true", help="leave out rows with a missing cell")
 
     add = command.add_argument_group("kernel and solver").add_argument
     kernels = ["linear", "rbf", "poly", "precomputed"]

@@ -5,14 +5,15 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+import pandas
+
 from qpforms.backends import dispatch
 from qpforms.checks.propositions import check_propositions
-from qpforms.cli import outputs, reports
-from qpforms.cli.arguments import DECIMALS
-from qpforms.cli.files.dataset import Dataset, Roles, select
-from qpforms.cli.files.delimited import Layout
-from qpforms.cli.files.formats import read_table
-from qpforms.cli.files.table import Table
+from qpforms.cli import loading, outputs, reports, row_table
+from qpforms.cli.files.columns import Target
+from qpforms.cli.files.dataset import Dataset
+from qpforms.cli.files.new_rows import on_common_columns
+from qpforms.cli.predictions import Prediction, constant_prediction
 from qpforms.data import inputs
 from qpforms.data.data import Data
 from qpforms.data.kernels.matrix import Budget
@@ -21,8 +22,14 @@ from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
 from qpforms.form.programs import Program, find_program
 from qpforms.form.task import Task
+from qpforms.results.solution import Solution
 
-WINE = "Wine (UCI), min-max scaled"
+# Each parameter's default, and the function that checks it.
+PARAMETERS = {
+    "C": (1.0, inputs.read_cost),
+    "nu": (0.5, inputs.read_nu),
+    "epsilon": (0.1, inputs.read_epsilon),
+}
 
 
 def check(arguments: Namespace) -> tuple[str, bool]:
@@ -30,12 +37,12 @@ def check(arguments: Namespace) -> tuple[str, bool]:
     C = inputs.read_cost(arguments.C)
     solver = arguments.solver
     if arguments.file is None:
-        source = WINE
-        dataset = _wine(arguments)
+        source = loading.WINE
+        dataset = loading.load_wine(arguments)
         solvers = [solver, "clarabel"] if solver in OWN_SOLVERS else ["auto", solver]
     else:
         source = str(arguments.file)
-        dataset = _read(arguments, False)
+        dataset, _ = loading.load(arguments, Target.NONE)
         solvers = [solver]
     kernel = _kernel(arguments, _data(dataset))
     options = {"nu": nu, "C": C, "weights": dataset.weights, "kernel": kernel}
@@ -47,70 +54,87 @@ def check(arguments: Namespace) -> tuple[str, bool]:
 
 def solve(arguments: Namespace) -> tuple[str, bool]:
     program = find_program(arguments.program)
-    value = _parameter(program, arguments)
+    parameters = _parameters(program, arguments)
     settings = Settings.read(arguments.solver, arguments.tol, arguments.time_limit)
     if arguments.positive and not program.labelled:
-        raise InputError(f"--positive is for two classes, but {program.name} takes no labels.")
-    outputs.require_writable(arguments.file, arguments.table, arguments.plot)
-    dataset = _read(arguments, program.labelled)
+        takes = "numbers" if program.regression else "no labels"
+        raise InputError(f"--positive is for two classes, but {program.name} takes {takes}.")
+    sources = [path for path in (arguments.file, arguments.predict) if path]
+    outputs.require_writable(sources, arguments.table, arguments.plot)
+    dataset, new = loading.load(arguments, _target(program))
     data = _data(dataset)
-    data = data.with_kernel(_kernel(arguments, data), Budget())
-    solution = dispatch.run(Task(program, data, value), settings).solution(settings.tol)
+    kernel = _kernel(arguments, data)  # its default gamma must not depend on the new rows
+    if new and new.X.shape[1] != dataset.X.shape[1]:
+        by_distance = arguments.kernel == "rbf" or program.name == "svdd"
+        dataset, new = on_common_columns(dataset, new, by_distance)
+        data = _data(dataset)
+    data = data.with_kernel(kernel, Budget())
+    solution = dispatch.run(Task.at(program, data, parameters), settings).solution(settings.tol)
 
-    if solution.status == "optimal":
-        outputs.write(solution, dataset, arguments.table, arguments.plot)
-    elif arguments.table or arguments.plot:
-        print(f"qpforms: Wrote no file, as the status is {solution.status!r}.", file=sys.stderr)
+    succeeded = solution.status == "optimal"
+    prediction = None
+    if succeeded:
+        prediction = new and Prediction.of(solution, new)
+        _write(arguments, solution, dataset, prediction)
+    elif arguments.table or arguments.plot or new:
+        undone = "Wrote no file" if new is None else "Predicted nothing and wrote no file"
+        print(f"qpforms: {undone}, as the status is {solution.status!r}.", file=sys.stderr)
     show = reports.solution_json if arguments.json else reports.solution_text
     read = reports.describe(str(arguments.file), dataset, data.kernel)
-    return show(read, solution), solution.status == "optimal"
+    predicted = prediction and reports.describe_prediction(str(arguments.predict), prediction)
+    return show(read, solution, constant_prediction(solution, dataset), predicted), succeeded
 
 
-def _parameter(program: Program, arguments: Namespace) -> float:
-    for name in ("C", "nu"):
-        if getattr(arguments, name) is not None and name != program.parameter:
-            takes = f"--{program.parameter}" if program.parameter else "neither --C nor --nu"
+def _parameters(program: Program, arguments: Namespace) -> dict[str, float]:
+    values = {}
+    for name, (default, read) in PARAMETERS.items():
+        given = getattr(arguments, name)
+        if name in program.parameters:
+            values[name] = read(default if given is None else given)
+        elif given is not None:
+            takes = " and ".join(f"--{own}" for own in program.parameters) or "no parameter"
             raise InputError(f"--{name} was given, but {program.name} takes {takes}.")
-    if program.parameter == "nu":
-        return inputs.read_nu(0.5 if arguments.nu is None else arguments.nu)
-    if program.parameter == "C":
-        return inputs.read_cost(1.0 if arguments.C is None else arguments.C)
-    return float("inf")
+    return values
 
 
-def _layout(arguments: Namespace) -> Layout:
-    return Layout(arguments.encoding, arguments.delimiter, arguments.skip, arguments.header)
+def _target(program: Program) -> Target:
+    if program.regression:
+        return Target.NUMBERS
+    return Target.CLASSES if program.labelled else Target.NONE
 
 
-def _roles(arguments: Namespace) -> Roles:
-    decimal = DECIMALS.get(arguments.decimal)
-    return Roles(arguments.label, arguments.positive, arguments.ignore, arguments.weights, decimal)
-
-
-def _read(arguments: Namespace, labelled: bool) -> Dataset:
-    try:
-        table = read_table(arguments.file, _layout(arguments))
-        return select(table, _roles(arguments), labelled=labelled)
-    except (InputError, OSError) as error:
-        raise InputError(f"{arguments.file}: {getattr(error, 'strerror', error)}") from None
-
-
-def _wine(arguments: Namespace) -> Dataset:
-    from sklearn.datasets import load_wine
-    from sklearn.preprocessing import minmax_scale
-
-    if (_layout(arguments), _roles(arguments)) != (Layout(), Roles()):
-        raise InputError("The options for columns and text files need a FILE.")
-    X = minmax_scale(load_wine(return_X_y=True)[0])
-    return select(Table("", X), Roles(), labelled=False)
+def _write(
+    arguments: Namespace, solution: Solution, dataset: Dataset, prediction: Prediction | None
+) -> None:
+    contents = {}
+    if arguments.table and prediction:
+        contents[arguments.table] = row_table.of_prediction(prediction)
+    elif arguments.table:
+        contents[arguments.table] = row_table.of_solution(solution, dataset)
+    if arguments.plot:
+        contents[arguments.plot] = outputs.picture(solution, arguments.plot)
+    outputs.write(contents)
 
 
 def _data(dataset: Dataset) -> Data:
     labels = dataset.labels
-    signs = labels.signs if labels else None
-    data = Data.read(dataset.X, signs, dataset.weights, labelled=bool(labels), copy=False)
-    names = dataset.table.names and tuple(dataset.table.names[k] for k in dataset.features)
-    return replace(data, classes=labels.classes if labels else None, columns=names or None)
+    data = Data.read(
+        dataset.X,
+        labels.signs if labels else dataset.targets,
+        dataset.weights,
+        labelled=labels is not None,
+        regression=dataset.targets is not None,
+        copy=False,
+    )
+    names = dataset.names
+    # Rows keep their numbers in the file when others are left out.
+    is_whole = len(dataset.rows) == dataset.table.height
+    return replace(
+        data,
+        classes=labels.classes if labels else None,
+        columns=tuple(map(str, names)) if names else None,
+        index=None if is_whole else pandas.Index(dataset.rows),
+    )
 
 
 def _kernel(arguments: Namespace, data: Data) -> Any:

@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import osqp
 import pytest
-from conftest import IN_THE_NOTE, blobs, build
+from conftest import blobs, build
 from numpy.testing import assert_allclose
 
 import qpforms as qp
 from qpforms.cli import main
+from qpforms.form.programs import TABLE
 from qpforms.numerics.clock import Clock
 
 CLEAN = "x,y,kind\n0,1,no\n1,1,no\n\n3,1,yes\n4,1,yes\n"
@@ -37,7 +38,7 @@ def run_json(capsys):
     return run
 
 
-@pytest.mark.parametrize("name", IN_THE_NOTE)
+@pytest.mark.parametrize("name", qp.PROGRAMS)
 @pytest.mark.parametrize(
     ("options", "kernel"),
     [("", None), ("--kernel poly --gamma 0.5 --degree 2 --coef0 1", qp.Polynomial(2, 0.5, 1))],
@@ -46,7 +47,8 @@ def test_json_holds_the_librarys_solution(run_json, name, options, kernel):
     X, y = blobs(0, separable=True)
     weights = np.resize([1, 0, 2], len(y))
     np.savetxt("rows.txt", np.column_stack([y, weights, X]))
-    parameter = {"one_class_nu": "--nu 0.3", "hard_margin": ""}.get(name, "--C 2")
+    values = {"C": 2, "nu": 0.3, "epsilon": 0.1}
+    parameter = " ".join(f"--{key} {values[key]}" for key in TABLE[name].parameters)
     found = run_json(f"solve {name} rows.txt --label 0 --weights 1 {parameter} {options}")
     expected = qp.solve(build(name, X, y, C=2, weights=weights, kernel=kernel))
     assert (found["status"], found["input"]["rows"], found["input"]["columns"]) == (
@@ -54,7 +56,7 @@ def test_json_holds_the_librarys_solution(run_json, name, options, kernel):
         40,
         3,
     )
-    for key in ("objective", "w", "b", "rho", "xi", "alpha", "support"):
+    for key in ("objective", "w", "b", "rho", "epsilon", "radius", "xi", "alpha", "support"):
         if (value := getattr(expected, key)) is None:
             assert found[key] is None
         else:

@@ -10,12 +10,10 @@ import pytest
 import scipy.sparse
 from conftest import bundled_set, public_set
 from numpy.testing import assert_array_equal
+from reading import read
 from sklearn.datasets import dump_svmlight_file
 
 from qpforms import InputError
-from qpforms.cli.files.dataset import Roles, select
-from qpforms.cli.files.delimited import Layout
-from qpforms.cli.files.formats import read_table
 from qpforms.numerics.arrays import dense
 
 HEADER = "größe,mass,age,kind\n"
@@ -28,12 +26,6 @@ FRAME = pandas.DataFrame(X, columns=["größe", "mass", "age"]).assign(kind=["ca
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "data"
-
-
-def read(path, content=None, labelled=True, layout=None, **roles):
-    if content is not None:
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return select(read_table(path, Layout(**layout or {})), Roles(**roles), labelled=labelled)
 
 
 def assert_clean(dataset):
@@ -80,7 +72,7 @@ HABITS = {
 def test_dialects_and_habits_change_nothing(path, dialect, habit, header):
     dataset = read(path, HABITS[habit](DIALECTS[dialect](header + BODY)))
     assert_clean(dataset)
-    assert dataset.table.name(dataset.features[0]) in (["größe"] if header else [0, 1])
+    assert dataset.table.name(dataset.columns.features[0]) in (["größe"] if header else [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -147,8 +139,8 @@ def test_a_bad_cell_is_named_wherever_it_is(path, column, row, cell, header):
         (HEADER + "?,?,?,?\n" + BODY, "line 2, row 0"),
         (HEADER + "a,b,c,tea\n" + BODY, "line 2, row 0"),
         (BODY.replace("tea", '"tea', 1), "line 2 has a stray or open quote"),
-        (BODY.replace("tea", "", 1), "missing at line 2"),
-        (BODY.replace("tea", "NA", 1), "missing at line 2"),
+        (BODY.replace("tea", "", 1), "line 2, row 1, column 3.*missing"),
+        (BODY.replace("tea", "NA", 1), "line 2, row 1, column 3.*missing"),
         (BODY.replace("tea", "milk", 1), r"3 classes \('café', 'milk', 'tea'\)"),
         ("400,410,420,kind\n" + BODY * 2, "header or a row"),
         ("0,1,2,3\n4,4,5,0\n1,7,2,1\n", "header or a row"),
@@ -157,7 +149,7 @@ def test_a_bad_cell_is_named_wherever_it_is(path, column, row, cell, header):
         ("1,234\ta\n2,500\tb\n", r"may be 1\.234 or 1234"),
         ("1,5;a\n2,5;b\n3.5;a\n", "line 3.*decimal comma"),
         ("label,x,flag\n0,1.5,1\n1,2.5,0\n", "may be column 'label' or the last"),
-        ("id,x,y\nA,1,0\nB,2,1\n", "--ignore 0"),
+        ("who,x,y\nA,1,0\nB,2,1\n", "(?s)holds words.*--one-hot.*--id"),
         ("1 1:2 2:3\n\n-1 1:x\n1 2:4\n", "Line 3 is no LIBSVM row"),
         ("1 1:2 2:3\n\n-1 1:nan\n", "line 3, row 1, column 0"),
         ("1 1:2\n-1 2000000000:1\n", "2,000,000,000 columns"),
@@ -193,7 +185,15 @@ FRACTIONS = "1.5,2.25,7.5\n3.5,1,0.25\n2,5.5,1.75\n"
         ("2019,1950", LARGE, "row"),
         ("2019", "1800\n2500\n", "row"),
         ("1,2", SMALL, "row"),
-        ("0,1", LARGE, "row"),
+        ("0,1", LARGE, "doubt"),
+        ("0,1,2", "4,4,5\n1,7,2\n3,3,8\n", "doubt"),
+        ("0,1,2,0", "4,4,5,0\n1,7,2,1\n", "doubt"),
+        ("0,1,2", "4,4,0\n1,7,1\n3,3,0\n2,9,1\n", "header"),
+        ("0,1", "0,no\n1,no\n3,yes\n4,yes\n", "header"),
+        ("0,1,kind", "4,4,a\n1,7,b\n3,3,a\n2,9,b\n", "header"),
+        (",0,1", "0,4,4\n1,1,7\n", "header"),
+        ("0,1,a", "4,4,a\n1,7,b\n", "row"),
+        ("0,1,0", "4,4,0\n1,7,1\n", "row"),
         ("100,100", SMALL, "row"),
         ("90.5,-70.25", SMALL, "row"),
         ("1,2,3", "4,5,6\n7,8,9\n10,11,12\n", "row"),
@@ -258,7 +258,7 @@ def test_columns_by_name_in_any_case_or_by_position(path):
 def test_without_labels_only_a_column_of_words_or_one_so_named_is_left_out(path):
     assert read(path, "Class,x\n1,5\n2,6\n3,7\n", labelled=False).X.tolist() == [[5], [6], [7]]
     dataset = read(path, BODY, labelled=False)
-    assert dataset.label == 3 and dataset.X.shape == (4, 3)
+    assert dataset.columns.label == 3 and dataset.X.shape == (4, 3)
     dataset = read(path, "5,0\n6,1\n7,1\n", labelled=False)
     assert dataset.X.shape == (3, 2) and "--label 1" in dataset.table.notes[0]
     assert read(path, "x\n1\n2.5\n", labelled=False).X.tolist() == [[1], [2.5]]
@@ -324,7 +324,7 @@ def test_faults_in_binary_files_are_named(path):
         ("sonar.csv", ["M"], (208, 60), 111, "sonar"),
         ("winequality-red.csv", ["5"], (1599, 11), 681, None),
         ("german.data-numeric.txt", [], (1000, 24), 300, None),
-        ("australian.dat", [], (690, 14), 307, None),
+        ("australian.dat", [], (690, 18), 307, None),
     ],
 )
 def test_public_files_as_they_are(name, positive, shape, positives, same_as):

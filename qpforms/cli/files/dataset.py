@@ -1,201 +1,137 @@
-"""Give each column of a table its role: feature, label, weight or none."""
+"""A table as the rows, labels and weights of a program."""
 
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import scipy.sparse
-
-from qpforms.cli.files import numerals
-from qpforms.cli.files.labels import Labels, read_labels
-from qpforms.cli.files.table import Column, Table, fold
-from qpforms.data.inputs import MAX_COLUMNS
-from qpforms.data.unrounded import LONG
+from qpforms.cli.files import cells, one_hot
+from qpforms.cli.files.columns import Columns, Roles, Target, assign, two_valued
+from qpforms.cli.files.labels import Labels, label_gaps, read_labels
+from qpforms.cli.files.obstacles import Obstacles, is_free_text
+from qpforms.cli.files.one_hot import Categories, Encoding
+from qpforms.cli.files.table import Table, listed
 from qpforms.errors import InputError
-from qpforms.numerics.arrays import Array, Matrix
+from qpforms.numerics.arrays import Array, Index
 
-LABEL_NAMES = ("label", "class", "target")
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user says about the columns."""
-
-    label: str | None = None
-    positive: list[str] = field(default_factory=list)
-    ignore: list[str] = field(default_factory=list)
-    weights: str | None = None
-    decimal: str | None = None
+SEARCHED = 100  # the most columns that are searched for a better label, to keep a refusal quick
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     table: Table
-    X: Matrix
-    features: list[int]
-    label: Column | None = None
+    columns: Columns
+    rows: Index  # the table's rows that are in X
+    X: Any  # floats, but for any integers that they would round
+    encoding: Encoding
     labels: Labels | None = None
-    weight: Column | None = None
+    targets: Array | None = None  # of a regression
     weights: Array | None = None
-    ignored: list[Column] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str | int] | None:
+        """What to call the columns of X, if they are more than the file's positions."""
+        if not (self.table.names or self.encoding):
+            return None
+        return one_hot.encoded_names(self.table, self.columns.features, self.encoding)
 
 
-def select(table: Table, roles: Roles, *, labelled: bool) -> Dataset:
-    if 0 in table.cells.shape or table.width > MAX_COLUMNS:
-        raise InputError(
-            f"The table has {table.cells.shape[0]:,} rows and {table.width:,} columns, but needs "
-            f"a row, and from 1 to {MAX_COLUMNS:,} columns."
-        )
-    names = (
-        n for text in roles.ignore for n in ([text] if table.matches(text) else text.split(","))
+def select(table: Table, roles: Roles, target: Target) -> Dataset:
+    columns = assign(table, roles, target)
+    features = columns.features
+    label = None if target is Target.NONE else columns.label
+    mark = find_mark(table, columns, roles, target)
+    obstacles = Obstacles(table, mark, roles.drop_incomplete)
+
+    X, flaws = cells.read_matrix(table, features, mark)
+    encoded = {k for k in table.levels if table.is_nominal(k)}
+    encoded |= {flaw.column for flaw in flaws if flaw.is_words and roles.one_hot}
+    obstacles.add_features(flaws, encoded)
+    weights = targets = labels = None
+    if columns.weight is not None:
+        weights, flaws = cells.read_vector(table, columns.weight, mark)
+        obstacles.add_required(flaws, "That column holds the weights.")
+        if (is_negative := weights < 0).any():
+            place = table.place(int(is_negative.argmax()), columns.weight)
+            obstacles.problems.append(f"The weight is negative at {place}.")
+    if label is not None and target is Target.NUMBERS:
+        targets, flaws = cells.read_vector(table, label, mark)
+        obstacles.add_required(flaws, "A regression needs a --label of numbers.")
+    elif label is not None:
+        labels = _labels(columns, roles, obstacles)
+
+    rows = obstacles.rows_to_use()
+    encoding = _encoding(table, features, encoded, rows) if encoded else {}
+    return Dataset(
+        table,
+        columns,
+        rows,
+        finished(X, table, features, rows, encoding),
+        encoding,
+        labels,
+        None if targets is None else targets[rows],
+        None if weights is None else weights[rows],
     )
-    ignored = list(dict.fromkeys(table.find(name, "--ignore") for name in names))
-    weight = None if roles.weights is None else table.find(roles.weights, "--weights")
-    label = None if roles.label is None else table.find(roles.label, "--label")
-    taken = [column for column in (*ignored, weight, label) if column is not None]
-    if len(set(taken)) < len(taken):
-        raise InputError("--label, --weights and --ignore must name different columns.")
-    left_out = {*taken, *_fillers(table, taken)}
-    features = [k for k in range(table.width) if k not in left_out]
-    if label is None and features:
-        label = _default_label(table, features, taken, labelled)
-        features = [k for k in features if k != label]
-    if not features:
-        raise InputError(f"No column of the {table.width} is left for the features.")
-    unused = [name for name in table.vectors if name not in (label, *taken)]
-
-    X, mark = _numbers(table, table.take(features), features, roles.decimal)
-    X = _with_long_integers(X, table, features)
-    table.format += ", decimal commas" if mark == "," else ""
-    weights = None
-    if weight is not None:
-        weights = _weights(table, weight, "," if mark == "," else roles.decimal)
-    labels = None
-    if labelled and label is not None:
-        labels = read_labels(table, label, roles.positive, mark)
-        classes = [*labels.negative, *labels.positive]
-        if roles.label is None and len(classes) > 2 and float in map(type, classes):
-            raise InputError(
-                f"The label would be {table.title(label)}, but that holds measurements, not "
-                "classes. Choose with --label."
-            )
-    return Dataset(table, X, features, label, labels, weight, weights, [*ignored, *unused])
 
 
-def _fillers(table: Table, taken: list[Column]) -> list[int]:
-    """Columns without a name that are empty, or first: pandas and R write their index so."""
-    if table.lines is None or scipy.sparse.issparse(table.cells):
-        return []
-    fillers = []
-    for k in range(table.width):
-        if k in taken or (table.name(k) != k and table.name(k) != "Unnamed: 0"):
-            continue
-        if table.cells[0, k] == "" and (table.column(k) == "").all():
-            table.notes.append(f"left out column {k}, which is empty")
-            fillers.append(k)
-        elif k == 0 and table.names:
-            table.notes.append("left out column 0, which has no name and so labels the rows")
-            fillers.append(0)
-    return fillers
+def find_mark(table: Table, columns: Columns, roles: Roles, target: Target) -> str:
+    """The decimal mark of all the columns that are read as numbers."""
+    others = [columns.weight, columns.label if target is Target.NUMBERS else None]
+    numeric = [*columns.features, *(column for column in others if column is not None)]
+    mark = roles.decimal or cells.decimal_mark(table, numeric)
+    if mark == ",":
+        table.format += ", decimal commas"
+    return mark
 
 
-def _default_label(
-    table: Table, features: list[int], taken: list[Column], labelled: bool
-) -> Column | None:
-    """The format's own label, a column that is called or looks like one, or the last."""
-    if table.label is not None and table.label not in taken:
-        return table.label
-    last = features[-1]
-    named = [k for k in features if table.names and fold(table.names[k]) in LABEL_NAMES]
-    likely = named[-1] if named else _two_words(table, features)
-    if labelled:
-        if any(name not in taken for name in table.vectors):
-            raise InputError(f"Choose the labels with --label: one of {list(table.vectors)}.")
-        if likely != last and len(_values(table, last)) == 2:
-            raise InputError(
-                f"The label may be {table.title(likely)} or the last, {table.title(last)}. "
-                "Choose with --label."
-            )
-        return likely
-    values = _values(table, likely)
-    if len(features) == 1:
+def finished(X: Any, table: Table, features: list[int], rows: Index, encoding: Encoding) -> Any:
+    """Those rows of the features' numbers, with every digit and with their categories encoded."""
+    X = cells.with_long_integers(X, table, features)
+    if len(rows) < table.height:
+        X = X[rows]
+    return one_hot.encode(X, table, features, rows, encoding)
+
+
+def _labels(columns: Columns, roles: Roles, obstacles: Obstacles) -> Labels | None:
+    """The labels of the complete rows. What is wrong with them joins the other obstacles."""
+    table = obstacles.table
+    label = columns.label
+    assert label is not None
+    obstacles.add_gaps(label, label_gaps(table, label))
+    # If the run is to be refused, judge the rows that the advice would leave.
+    rows = obstacles.complete_rows(set(obstacles.to_ignore) if obstacles.problems else ())
+    if not len(rows):
         return None
-    if named or all(map(_is_word, values)):
-        return likely
-    if len(values) == 2:
-        table.notes.append(
-            f"{table.title(likely)} is a feature here; if it is a label, use --label {likely}"
+    try:
+        labels = read_labels(table, label, rows, roles.positive, obstacles.mark)
+    except InputError as error:
+        problem = str(error)
+        if len(rows) < table.height:
+            problem += f" This counts the {len(rows):,} complete row(s) only."
+    else:
+        classes = [*labels.negative, *labels.positive]
+        if roles.label is not None or len(classes) == 2 or float not in map(type, classes):
+            return labels
+        problem = (
+            f"The label would be {table.title(label)}, but that holds measurements, not classes. "
+            "Choose with --label, or solve svr for a regression."
         )
+    is_searched = roles.label is None and table.names and table.width <= SEARCHED
+    if is_searched and (candidates := two_valued(table, columns.features)):
+        problem += f" These have two values: {listed(map(table.name, candidates))}."
+    obstacles.problems.append(problem)
     return None
 
 
-def _two_words(table: Table, features: list[int]) -> int:
-    """The only column of words, if it has two and the last has not two values; else the last."""
-    if scipy.sparse.issparse(table.cells):
-        return features[-1]
-    first = np.asarray(table.cells[:1])[0]
-    wordy = [k for k in features if _is_word(fold(str(first[k])))]
-    values = _values(table, wordy[0]) if len(wordy) == 1 else set()
-    if len(values) == 2 != len(_values(table, features[-1])) and all(map(_is_word, values)):
-        return wordy[0]
-    return features[-1]
-
-
-def _is_word(value: str) -> bool:
-    """Whether the cell can be no number, not even one with a unit, such as 5% or 3 kg."""
-    lettered = any(map(str.isalpha, value)) and not value.lstrip("+-−.,")[:1].isdigit()
-    return lettered and value not in numerals.MISSING | {"true", "false", "inf", "-inf"}
-
-
-def _values(table: Table, column: int) -> set[str]:
-    return set(map(fold, set(table.column(column).astype(numerals.TEXT).tolist())))
-
-
-def _with_long_integers(X: Matrix, table: Table, features: list[int]) -> Any:
-    """X, with the file's own integers in the columns where floats may have rounded them."""
-    if abs(X).max() < LONG:
-        return X
-    if not isinstance(X, np.ndarray):
-        return table.take(features)
-    unrounded = X.astype(object)
-    for j in np.flatnonzero(abs(X).max(axis=0) >= LONG):
-        for row, cell in enumerate(map(str, table.column(features[j]).tolist())):
-            with suppress(ValueError):
-                unrounded[row, j] = int(cell)
-    return unrounded
-
-
-def _weights(table: Table, column: Column, mark: str | None) -> Array:
-    weights = _numbers(table, table.column(column)[:, None], [column], mark)[0][:, 0]
-    if weights.min() < 0:
-        raise InputError(f"The weight is negative at {table.place(int(weights.argmin()), column)}.")
-    return weights
-
-
-def _numbers(table: Table, cells: Any, columns: list[Any], mark: str | None) -> tuple[Any, str]:
-    """The cells as finite floats and their decimal mark, or an error that names the first fault."""
-    if is_text := cells.dtype.kind not in "fiub":
-        cells = cells.astype(numerals.TEXT, copy=False)
-        mark = mark or numerals.decimal_mark(cells, table.semicolons)
-        X: Any = numerals.numbers(cells, mark)
-    else:
-        X = cells.astype(float, copy=False)
-        mark = mark or "."
-    if np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
-        return X, mark
-    entries = scipy.sparse.coo_array(X)
-    bad = np.flatnonzero(~np.isfinite(entries.data))
-    row, k = int(entries.row[bad[0]]), int(entries.col[bad[0]])
-    cell = str(cells[row, k])
-    message = f"The cell at {table.place(row, columns[k])} is "
-    message += f"{cell!r:.60}, not a finite number" if cell else "empty"
-    if numerals.is_number(cell) and np.isnan(X[row, k]):
-        message += f" with the decimal {'comma' if mark == ',' else 'point'} of the others"
-    if (entries.col[bad] == k).sum() == X.shape[0]:
-        message += (
-            f". That column has no numbers: make it the --label, or use --ignore {columns[k]}"
-        )
-    elif row == 0 and cell and is_text and table.lines is not None and not table.names:
-        message += ". If that line is a header, use --header"
-    raise InputError(message + ".")
+def _encoding(table: Table, features: list[int], encoded: set[Any], rows: Index) -> Encoding:
+    places = [j for j, column in enumerate(features) if column in encoded]
+    encoding = {j: Categories.of(table, features[j], rows) for j in places}
+    if encoding:
+        names = listed(table.name(features[j]) for j in places)
+        count = sum(len(categories.names) for categories in encoding.values())
+        table.notes.append(f"encoded the categories in {names} as {count:,} columns of 0 and 1")
+    for j, categories in encoding.items():
+        if is_free_text(len(categories.names), len(rows)):
+            table.notes.append(
+                f"{table.title(features[j])} has {len(categories.names):,} values in "
+                f"{len(rows):,} rows, which lets the model learn rows by heart; see --ignore"
+            )
+    return encoding

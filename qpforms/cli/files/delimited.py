@@ -1,4 +1,4 @@
-"""Delimited text, with or without a header, and the ARFF and KEEL files that wrap it."""
+"""Delimited text, with or without a header."""
 
 import csv
 import re
@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-import numpy as np
-
 from qpforms.cli.files import DELIMITERS
-from qpforms.cli.files.header import Record, Shape, split_head
-from qpforms.cli.files.numerals import TEXT
-from qpforms.cli.files.table import Table
+from qpforms.cli.files.header import Record, Shape, split_head, with_row_names
+from qpforms.cli.files.table import Table, text_cells
 from qpforms.errors import InputError
 
 HEAD = 300  # the number of lines that decide the layout
+VOTERS = 25  # the last of those lines, being furthest from any title, decide the delimiter
 SNIFFED = 5000  # characters; the sniffer's time grows with their square
 
 
@@ -27,62 +25,44 @@ class Layout:
     delimiter: str | None = None
     skip: int = 0
     header: bool | None = None
+    expected: tuple[str, ...] = ()  # names by which the header is known, if there is one
 
 
 def read_delimited(lines: list[str], layout: Layout) -> Table:
-    names, output = _take_attributes(lines)
     delimiter = layout.delimiter or _sniff(lines)
     records = _records(lines, delimiter)
     head = list(islice(records, HEAD))
+    if not head:
+        raise InputError("The file has no rows: it is empty.")
+    if layout.header is not False:
+        head = with_row_names(head, lines)
     shape = Shape.of(head, delimiter)
-    titles, header, body = split_head(head, shape, False if names else layout.header)
-    if not layout.delimiter and not (header or names):
+    titles, header, body = split_head(head, shape, layout.header, layout.expected)
+    if not layout.delimiter and not header:
         _refuse_split_decimals(titles, body, delimiter)
-    names = names or (header and header.cells)
-    width = len(names) if names else shape.width
+    width = len(header.cells) if header else shape.width
+    cells, numbers = text_cells(chain(body, records), width)
 
-    blocks = []
-    numbers = []
-    rows = chain(body, records)
-    while block := list(islice(rows, 1 + 100_000 // width)):
-        blocks.append(np.array([record.fitted(width) for record in block], dtype=TEXT))
-        numbers += [record.line for record in block]
-    if not blocks:
-        raise InputError("There is a header, but no rows below it.")
     kind = f"{DELIMITERS.get(delimiter, delimiter)}-separated" if width > 1 else "text"
-    where = f"header on line {header.line}" if header else "@attribute header" if names else None
-    table = Table(f"{kind}, {where or 'no header'}", np.concatenate(blocks), names or None)
-    table.lines = np.array(numbers)
+    where = f"header on line {header.line}" if header else "no header"
+    table = Table(f"{kind}, {where}", cells, header.cells if header else None, numbers)
     table.semicolons = delimiter == ";"
-    table.label = table.find(output, "@outputs") if output else None
     table.notes = [
         f"skipped line {t.line}, above the table: {lines[t.line - 1]!r:.60}" for t in titles
     ]
+    if layout.header is None and not header and body[0].cells == ["0"]:
+        table.notes.append("read the first 0 as a row; if it is pandas' header, use --header")
     return table
-
-
-def _take_attributes(lines: list[str]) -> tuple[list[str], str | None]:
-    """The column names and the label's in an ARFF or KEEL header, whose lines are then blanked."""
-    first = next((line.strip() for line in lines if line.strip()[:1] not in ("", "%")), "")
-    if not first.lower().startswith("@relation"):
-        return [], None
-    names = []
-    output = None
-    for k, line in enumerate(lines):
-        if found := re.match(r"""(?i)\s*@attribute\s+('.*?'|".*?"|[^\s{]+)""", line):
-            names.append(found[1].strip("'\""))
-        elif found := re.match(r"(?i)\s*@outputs?\s+(.+)", line):
-            output = found[1].strip()
-        elif not re.match(r"(?i)\s*(%|@(relation|inputs?|data)\b)", line):
-            continue
-        lines[k] = ""
-    return names, output
 
 
 def _sniff(lines: list[str]) -> str:
     """The delimiter of the rows. If a title or a damaged row hides it, each line has a vote."""
-    with_digits = list(islice(filter(re.compile(r"\d").search, lines), HEAD))
-    sample = [line.strip(" ") for line in with_digits[-25:] or lines[:1]]
+    head = list(islice(filter(re.compile(r"\w").search, lines), HEAD))
+    has_digit = re.compile(r"\d").search
+    if any(map(has_digit, head[len(head) // 2 :])):  # so the lines without one are not rows
+        head = list(filter(has_digit, head))
+    # What is in quotes says nothing about the delimiter, and would mislead the sniffer.
+    sample = [re.sub(r'"[^"]*"|\'', "x", line).strip(" ") for line in head[-VOTERS:]]
     votes = Counter(_delimiter(line) or "," for line in sample)
     if len(votes) > 1 and (common := _delimiter("\n".join(sample))):
         return common

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpforms.cli.files.numerals import MISSING, is_number, marks, number
+from qpforms.cli.files.numerals import MISSING, fold, is_missing, is_number, key, marks, number
 from qpforms.errors import InputError
+
+SHORT_COUNT = 3  # a row often starts 0, 1 by chance, and seldom 0, 1, 2
 
 
 class Record(NamedTuple):
@@ -25,8 +27,7 @@ class Record(NamedTuple):
         if len(self.cells) < width or any(self.cells[width:]):
             raise InputError(
                 f"Line {self.line} has {len(self.cells)} cell(s), but the table has {width} "
-                f"column(s): {' | '.join(self.cells)!r:.80}. Mend the line, or see --skip and "
-                "--delimiter."
+                f"column(s): {_shown(self)}. Mend the line, or see --skip and --delimiter."
             )
         return self.cells[:width]
 
@@ -41,19 +42,13 @@ class Shape:
 
     @classmethod
     def of(cls, head: list[Record], delimiter: str) -> "Shape":
-        rows = [record for record in head if any(map(is_number, record.cells))]
-        if not rows:
-            found = head and f"It starts {' | '.join(head[0].cells)!r:.80}; see --delimiter."
-            raise InputError(f"The file has no rows of numbers. {found or 'It is empty.'}")
-        usual = Counter(len(record.cells) for record in reversed(rows)).most_common(1)[0][0]
+        has_numbers = any(is_number(c) for record in head[len(head) // 2 :] for c in record.cells)
+        rows = [r for r in head if any(map(is_number, r.cells))] if has_numbers else head
+        usual = _usual_size(rows)
         rows = [record for record in rows if len(record.cells) == usual]
         width = max(record.length for record in rows)
         columns = [Counter(record.cells[k] for record in rows) for k in range(width)]
-        numeric = [
-            k
-            for k, column in enumerate(columns)
-            if 2 * sum(n for cell, n in column.items() if is_number(cell)) > len(rows)
-        ]
+        numeric = [k for k, own in enumerate(columns) if has_numbers and _is_numeric(own)]
         return cls(columns, numeric, delimiter == " ")
 
     @property
@@ -89,12 +84,39 @@ class Shape:
         return not any(cells[1:])
 
 
+Split = tuple[list[Record], Record | None, list[Record]]
+
+
+def with_row_names(head: list[Record], lines: list[str]) -> list[Record]:
+    """The head, with the cell above the row names that R's write.table leaves out."""
+    size = _usual_size(head)
+    k = len(head)
+    while k and len(head[k - 1].cells) == size:  # from below, as a title may be of that size too
+        k -= 1
+    if k == 0 or len(head[k - 1].cells) != size - 1 or all(r.length < size for r in head[k:]):
+        return head
+    header = head[k - 1]
+    row_names = [record.cells[0] for record in head[k:]]
+    are_quoted = all(lines[record.line - 1].startswith('"') for record in (header, head[k]))
+    are_counted = row_names == [str(row + 1) for row in range(len(row_names))]
+    # Without R's quotes, the line may as well be a title or a header that lacks its last name.
+    are_plain_names = size > 2 and (are_counted or not any(map(is_number, row_names)))
+    is_named = are_quoted or (are_plain_names and not any(map(is_number, header.cells)))
+    if not is_named or len(set(row_names)) < len(row_names):
+        return head
+    return [*head[: k - 1], Record(header.line, ["", *header.cells]), *head[k:]]
+
+
 def split_head(
-    head: list[Record], shape: Shape, header: bool | None
-) -> tuple[list[Record], Record | None, list[Record]]:
+    head: list[Record], shape: Shape, header: bool | None, expected: tuple[str, ...]
+) -> Split:
     """The titles, the header and the first rows. `header` says whether the first line is one."""
     if header is not None:
         return ([], _names(head[0], shape), head[1:]) if header else ([], None, head)
+    if (k := _line_with(expected, head)) is not None:
+        return head[:k], _names(head[k], shape), head[k + 1 :]
+    if not shape.numeric:
+        return _split_words(head, shape)
     above = list(takewhile(lambda record: not shape.is_row(record.cells), head))
     found = [k for k, record in enumerate(above) if shape.is_header(_uncommented(record, shape))]
     if found:
@@ -109,6 +131,68 @@ def split_head(
         if k == len(head) or not _has_numbers_for_names(head[k], shape):
             return head[:k], None, head[k:]
     return head[:k], _names(head[k], shape), head[k + 1 :]
+
+
+def _usual_size(records: list[Record]) -> int:
+    """The commonest number of cells. In a tie the later lines win, as titles come first."""
+    return Counter(len(record.cells) for record in reversed(records)).most_common(1)[0][0]
+
+
+def _is_numeric(column: Counter[str]) -> bool:
+    """Whether most of the cells that are there are numbers."""
+    numbers = sum(count for cell, count in column.items() if is_number(cell))
+    gaps = sum(count for cell, count in column.items() if cell.lower() in MISSING)
+    return 2 * numbers > column.total() - gaps
+
+
+def _line_with(names: tuple[str, ...], head: list[Record]) -> int | None:
+    """The place of the line that has all the names. Numbers count on the first line only."""
+    if not names:
+        return None
+    wanted = set(map(fold, names))
+    candidates = head[:1] if all(map(is_number, names)) else head
+    return next((k for k, r in enumerate(candidates) if wanted <= set(map(fold, r.cells))), None)
+
+
+def _split_words(head: list[Record], shape: Shape) -> Split:
+    """In a table without numbers, a row's words come again in their columns, and names do not."""
+    k = 0
+    while k + 1 < len(head) and _is_above_words(head[k], head[k + 1], shape):
+        k += 1
+    first = head[k]
+    if k + 1 == len(head):
+        raise InputError(
+            f"The file has no rows of numbers, and only one of words: {_shown(first)}. "
+            "See --delimiter and --no-header."
+        )
+    pairs = [(cell, own) for cell, own in zip(first.cells, shape.columns, strict=False) if cell]
+    repeating = sum(max(own.values()) > 1 for _, own in pairs)
+    recurring = sum(own[cell] > 1 for cell, own in pairs)
+    if 2 * recurring > repeating:
+        return head[:k], None, head[k:]
+    if recurring or not repeating:
+        raise _header_or_row(first)
+    return head[:k], _names(first, shape), head[k + 1 :]
+
+
+def _is_above_words(record: Record, below: Record, shape: Shape) -> bool:
+    """Whether the line is a title: a comment, or one cell, or no row and set apart."""
+    is_comment = record.cells[0].startswith("#") and len(record.cells) != shape.width
+    is_apart = below.line > record.line + 1 and record.length != shape.width
+    is_one_cell = record.length == 1 < shape.width
+    return is_comment or is_apart or is_one_cell
+
+
+def _shown(record: Record) -> str:
+    return f"{' | '.join(record.cells)!r:.80}"
+
+
+def _header_or_row(record: Record) -> InputError:
+    skip = f", and --skip {record.line - 1}" if record.line > 1 else ""
+    return InputError(
+        f"Line {record.line} may be a header or a row: {_shown(record)}. "
+        f"Say which with --header or --no-header{skip}."
+    )
 
 
 def _rivals(upper: Record, lower: Record) -> bool:
@@ -141,28 +225,50 @@ def _has_numbers_for_names(record: Record, shape: Shape) -> bool:
         len(below) > 1 and min(below.values()) > 2 and cell.lower() not in MISSING
         for cell, below in words
     )
-    if len(numbered) == sum(is_number(cell) for cell, _ in pairs):  # names do not repeat
-        certain, possible = _as_names(numbered, beside_words=bool(words))
+    numbers = [cell for cell, _ in pairs if is_number(cell)]
+    if _count_from_zero(numbers):
+        if _is_pandas_header(pairs):
+            return True
+        doubtful = doubtful or len(numbers) > 1
+    elif len(numbered) == len(numbers):  # names do not repeat
+        certain, possible = _as_names(numbered)
         if certain:
             return True
         doubtful = doubtful or possible
+    elif len(numbers) > SHORT_COUNT and _count_from_zero(numbers[:-1]) and numbers[-1] == "0":
+        doubtful = True  # pandas.concat of a table and its labels, each without names
     if doubtful:
-        raise InputError(
-            f"Line {record.line} may be a header or a row: {' | '.join(record.cells)!r:.80}. "
-            "Say which with --header or --no-header"
-            + (f", and --skip {record.line - 1}." if record.line > 1 else ".")
-        )
+        raise _header_or_row(record)
     return False
 
 
-def _as_names(numbered: dict[str, Counter[str]], beside_words: bool) -> tuple[bool, bool]:
+def _count_from_zero(cells: list[str]) -> bool:
+    return cells == [str(k) for k in range(len(cells))]
+
+
+def _is_pandas_header(pairs: list[tuple[str, Counter[str]]]) -> bool:
+    """Whether a line 0, 1, 2, given with the cells below each, is unlike a row of its table."""
+    corner, first_column = pairs[0]
+    if not corner and any(first_column) and not any(map(is_missing, first_column)):
+        return True  # the index has no name
+    is_long = len(pairs) >= SHORT_COUNT
+    if is_long and sum(_has_fractions(below) for cell, below in pairs if is_number(cell)) >= 2:
+        return True
+    # A column of two classes would have the line's cell as a third.
+    last, classes = pairs[-1]
+    has_two_classes = len(classes) == 2 and min(classes.values()) > 1
+    return has_two_classes and not is_missing(last) and key(last) not in map(key, classes)
+
+
+def _has_fractions(column: Counter[str]) -> bool:
+    return any(re.search(r"\d[.,]\d", cell) for cell in column)
+
+
+def _as_names(numbered: dict[str, Counter[str]]) -> tuple[bool, bool]:
     """Whether some numbers are surely, and whether possibly, the names of the cells below them."""
     n = len(numbered)
     columns = list(numbered.values())
-    fractional = [any(re.search(r"\d[.,]\d", cell) for cell in below) for below in columns]
-    if list(numbered) == list(map(str, range(n))):
-        return sum(fractional) >= 2 and (beside_words or n > 2), n > 3 or sum(fractional) == 2
-
+    fractional = list(map(_has_fractions, columns))
     values = np.array([_size(cell) for cell in numbered])
     dwarfs = values > [10 * max(map(_size, below), default=np.inf) for below in columns]
     steps = np.diff(values)

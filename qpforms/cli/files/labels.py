@@ -1,6 +1,5 @@
 """A column of labels as two classes."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpforms.cli.files import numerals
-from qpforms.cli.files.table import Column, Table, fold, listed
+from qpforms.cli.files.numerals import Label, fold
+from qpforms.cli.files.table import Column, Table, listed
 from qpforms.errors import InputError
-from qpforms.numerics.arrays import Array
+from qpforms.numerics.arrays import Array, Index, Mask
 
-Label = int | float | str
+NAMED_CLASSES = 12  # a side with more classes is called "the rest"
+_NOT_LABELS = numerals.MISSING | {"inf", "-inf", "nat"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +26,26 @@ class Labels:
     @property
     def classes(self) -> NDArray:
         """What to call the two sides, −1 first."""
-        sides = self.negative, self.positive
-        names = [side[0] if len(side) == 1 else " or ".join(map(str, side[:12])) for side in sides]
-        return np.array([names[0] if len(sides[0]) <= 12 else "the rest", names[1]], dtype=object)
+        negative = "the rest" if len(self.negative) > NAMED_CLASSES else _side_name(self.negative)
+        return np.array([negative, _side_name(self.positive)], dtype=object)
 
 
-def read_labels(table: Table, column: Column, wanted: list[str], mark: str) -> Labels:
+def label_gaps(table: Table, column: Column) -> Mask:
+    """The rows whose label is missing."""
+    cells = table.texts(column)
+    gaps = {c for c in set(cells) if fold(c) in _NOT_LABELS and not table.declares(column, c)}
+    return np.array([cell in gaps for cell in cells])
+
+
+def label_values(table: Table, column: Column, rows: Index, mark: str) -> list[Label]:
+    cells = table.texts(column)
+    meanings = {cell: numerals.label(cell, mark) for cell in set(cells)}
+    return [meanings[cells[row]] for row in rows.tolist()]
+
+
+def read_labels(table: Table, column: Column, rows: Index, wanted: list[str], mark: str) -> Labels:
     """The larger of two labels is +1, unless the positive ones are named."""
-    cells = table.column(column).astype(numerals.TEXT).tolist()
-    meanings = {cell: _label(cell, mark) for cell in set(cells)}
-    values = [meanings[cell] for cell in cells]
-    if missing := {label for label in meanings.values() if fold(str(label)) in _NOT_LABELS}:
-        row = next(k for k, label in enumerate(values) if label in missing)
-        raise InputError(f"The label is empty or missing at {table.place(row, column)}.")
-
+    values = label_values(table, column, rows, mark)
     counts = Counter(values)
     spellings = {fold(str(label)): label for label, _ in reversed(counts.most_common())}
     if len(spellings) == 2 < len(counts):
@@ -49,26 +56,23 @@ def read_labels(table: Table, column: Column, wanted: list[str], mark: str) -> L
     found += f" ({listed(classes)})"
     if len(classes) == 1 or (len(classes) > 2 and not wanted):
         remedy = "Name the positive class with --positive, or" if len(classes) > 2 else "Choose"
-        raise InputError(f"The label {found}, but two are needed. {remedy} another --label.")
+        remedy += " another --label."
+        if len(classes) > 2 and all(numerals.is_number(str(label)) for label in classes):
+            remedy += " To predict numbers, solve svr."
+        raise InputError(f"The label {found}, but two are needed. {remedy}")
 
-    chosen = {_find(_label(name, mark), classes, wanted, found) for name in wanted} or {classes[1]}
+    named = {_find(numerals.label(name, mark), classes, wanted, found) for name in wanted}
+    chosen = named or {classes[1]}
     if len(chosen) == len(classes):
         raise InputError("--positive names every class, which leaves no negative one.")
     signs = np.array([1.0 if label in chosen else -1.0 for label in values])
-    negative, positive = ([c for c in classes if (c in chosen) == side] for side in (False, True))
+    negative = [label for label in classes if label not in chosen]
+    positive = [label for label in classes if label in chosen]
     return Labels(np.array(values, dtype=object), signs, negative, positive)
 
 
-_NOT_LABELS = numerals.MISSING | {"inf", "-inf", "nat"}
-
-
-def _label(cell: str, mark: str) -> Label:
-    """A number if it is one, so that 1, +1 and 1.0 are one class and 10 sorts after 9."""
-    cell = cell.strip()
-    value = numerals.number(cell, "," if "," in cell and mark == "," else ".")
-    if not abs(value) < 2**53:
-        return unicodedata.normalize("NFC", cell)
-    return int(value) if value.is_integer() else value
+def _side_name(side: list[Label]) -> Label:
+    return side[0] if len(side) == 1 else " or ".join(map(str, side[:NAMED_CLASSES]))
 
 
 def _find(label: Label, classes: list[Label], wanted: list[str], found: str) -> Label:

@@ -1,17 +1,23 @@
 """Numbers as people write them: with a decimal point or comma, and perhaps grouped in thousands."""
 
 import re
+import unicodedata
 from collections import Counter
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qpforms.data.unrounded import LONG
 from qpforms.errors import InputError
 from qpforms.numerics.arrays import Array
 
 TEXT = np.dtypes.StringDType()
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "<null>", "."})
+TRUTH = {"false": 0.0, "true": 1.0}
+VOTES = 1000  # the number of cells that decide the decimal mark
+
+Label = int | float | str
 
 _GROUPING = {".": ",\u00a0\u202f'", ",": ".\u00a0\u202f'"}
 _PATTERNS = {
@@ -21,6 +27,29 @@ _PATTERNS = {
     for mark, groups in _GROUPING.items()
 }
 _PLAIN = {mark: str.maketrans(mark + "−", ".-", groups) for mark, groups in _GROUPING.items()}
+
+
+def fold(text: str) -> str:
+    """Text without its letter case, outer spaces and way of storing accents."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
+
+
+def is_missing(cell: str) -> bool:
+    return fold(cell) in MISSING
+
+
+def label(cell: str, mark: str = ".") -> Label:
+    """A number if it is one, so that 1, +1 and 1.0 are one class and 10 sorts after 9."""
+    cell = cell.strip()
+    value = number(cell, "," if "," in cell and mark == "," else ".")
+    if not abs(value) < LONG:
+        return unicodedata.normalize("NFC", cell)
+    return int(value) if value.is_integer() else value
+
+
+def key(cell: str) -> str:
+    """What all the spellings of a class or category have in common."""
+    return fold(str(label(cell)))
 
 
 def marks(cell: str) -> str:
@@ -48,9 +77,12 @@ def numbers(cells: NDArray, mark: str) -> Array:
     if cells.shape[1] > 1:
         return np.hstack([numbers(column[:, None], mark) for column in cells.T])
     column = cells[:, 0].tolist()
-    if all(cell.lower() in ("true", "false") for cell in column):
-        return np.array([[cell.lower() == "true"] for cell in column], dtype=float)
-    return np.array([[number(cell, mark)] for cell in column])
+    distinct = set(column)
+    if all(fold(cell) in TRUTH or is_missing(cell) for cell in distinct):
+        values = {cell: TRUTH.get(fold(cell), np.nan) for cell in distinct}
+    else:
+        values = {cell: number(cell, mark) for cell in distinct}
+    return np.array([values[cell] for cell in column])[:, None]
 
 
 def decimal_mark(cells: NDArray, semicolons: bool) -> str:
@@ -61,7 +93,7 @@ def decimal_mark(cells: NDArray, semicolons: bool) -> str:
     marked = commas | _containing(cells, ".")
     candidates = (cells.flat[k] for k in np.flatnonzero(marked))
     telling = (found for found in map(marks, candidates) if len(found) == 1)
-    if votes := Counter(islice(telling, 1000)):
+    if votes := Counter(islice(telling, VOTES)):
         return votes.most_common(1)[0][0]
     doubtful = next(filter(is_number, cells[marked & ~commas if semicolons else commas]), None)
     if doubtful is not None:

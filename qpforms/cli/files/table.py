@@ -1,15 +1,24 @@
 """A file's cells, before any column has been given a role."""
 
 import re
-import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
+from qpforms.cli.files.header import Record
+from qpforms.cli.files.numerals import TEXT, fold
 from qpforms.errors import InputError
 from qpforms.numerics.arrays import Index, dense
+
+if TYPE_CHECKING:
+    import pandas
+
+BLOCK = 100_000  # cells at a time: as Python's strings they take several times the room
 
 # A column is a position among the cells, or the name of a vector that the file holds beside them.
 Column = int | str
@@ -18,26 +27,65 @@ Column = int | str
 @dataclass(eq=False)
 class Table:
     format: str
-    cells: Any  # a 2-D array, a CSR array or a pandas DataFrame
+    cells: Any  # a 2-D array of numbers or of text, a sparse array or a pandas DataFrame
     names: list[str] | None = None
     lines: Index | None = None  # each row's line in a text file, from 1
     vectors: dict[str, NDArray] = field(default_factory=dict)
-    label: Column | None = None  # where the format itself says that the labels are
-    semicolons: bool = False
     notes: list[str] = field(default_factory=list)  # whatever was skipped or assumed
+    semicolons: bool = False
+
+    # What the format itself says about its columns:
+    labels: list[Column] = field(default_factory=list)  # those that it offers as the label
+    weight: Column | None = None
+    row_names: Column | None = None
+    withheld: list[Column] = field(default_factory=list)  # those that are no features
+    # The values of each nominal column. Sparse cells hold their places in these lists.
+    levels: dict[int, list[str]] = field(default_factory=dict)
+    first_index: int | None = None  # LIBSVM's index of column 0; its rows have no set length
+
+    @property
+    def height(self) -> int:
+        return self.cells.shape[0]
 
     @property
     def width(self) -> int:
         return self.cells.shape[1]
 
-    def take(self, positions: list[int]) -> Any:
+    @property
+    def is_sparse(self) -> bool:
+        return scipy.sparse.issparse(self.cells)
+
+    def blocks(self, positions: list[int]) -> list[Any]:
+        """Some columns, side by side in as few arrays as their types allow."""
         if hasattr(self.cells, "iloc"):
-            frame = self.cells.iloc[:, positions]  # pandas 2 cannot fill integers, even with no gap
-            return frame.to_numpy(na_value=np.nan) if frame.isna().any(axis=None) else frame.values
-        return self.cells if len(positions) == self.width else self.cells[:, positions]
+            return [self.column(k)[:, None] for k in positions]
+        is_whole = len(positions) == self.width and positions == sorted(positions)
+        return [self.cells if is_whole else self.cells[:, positions]]
 
     def column(self, column: Column) -> NDArray:
-        return self.vectors[column] if isinstance(column, str) else dense(self.take([column]))[:, 0]
+        """A column as numbers or as text."""
+        if isinstance(column, str):
+            return self.vectors[column]
+        if hasattr(self.cells, "iloc"):
+            return series_cells(self.cells.iloc[:, column])
+        if not self.is_sparse:
+            return self.cells[:, column]
+        values = dense(self.cells[:, [column]])[:, 0]
+        if column not in self.levels:
+            return values
+        words = np.array([*self.levels[column], "?"], dtype=TEXT)
+        return words[np.nan_to_num(values, nan=-1).astype(int)]
+
+    def texts(self, column: Column) -> list[str]:
+        return self.column(column).astype(TEXT, copy=False).tolist()
+
+    def declares(self, column: Column, cell: str) -> bool:
+        """Whether the file lists the cell among the column's values, so that even NA is no gap."""
+        return cell != "?" and isinstance(column, int) and cell in self.levels.get(column, ())
+
+    def is_nominal(self, column: Column) -> bool:
+        """Whether the file declares that the column holds categories, and not just 0 and 1."""
+        return column in self.levels and not is_indicator(self.levels[column])
 
     def name(self, column: Column) -> Column:
         """The column's name, or its position if it has none."""
@@ -45,6 +93,12 @@ class Table:
 
     def title(self, column: Column) -> str:
         return f"column {self.name(column)!r:.60}"
+
+    def argument(self, column: Column) -> str:
+        """What to call the column in an option."""
+        name = str(self.name(column))
+        is_clear = self.matches(name) == [column] and not re.search(r"^-|,", name)
+        return name if is_clear else str(column)
 
     def place(self, row: int, column: Column) -> str:
         line = "" if self.lines is None else f"line {self.lines[row]}, "
@@ -76,11 +130,35 @@ class Table:
         return found[0]
 
 
-def fold(text: str) -> str:
-    """Text without its letter case, outer spaces and way of storing accents."""
-    return unicodedata.normalize("NFC", text.strip().casefold())
+def text_cells(records: Iterator[Record], width: int) -> tuple[NDArray, Index]:
+    """The records as a table of text, and their lines."""
+    blocks = []
+    lines = []
+    while block := list(islice(records, 1 + BLOCK // width)):
+        blocks.append(np.array([record.fitted(width) for record in block], dtype=TEXT))
+        lines += [record.line for record in block]
+    if not blocks:
+        raise InputError("There is a header, but no rows below it.")
+    return np.concatenate(blocks), np.array(lines)
 
 
-def listed(values: Any, most: int = 12) -> str:
-    values = list(values)
-    return ", ".join(f"{value!r:.60}" for value in values[:most]) + ", ..." * (len(values) > most)
+def series_cells(series: "pandas.Series") -> NDArray:
+    """A dataframe's column as numbers with NaN for its gaps, or as text with empty cells."""
+    gaps = series.isna().to_numpy()
+    if series.dtype.kind in "fiub" and not gaps.any():
+        return series.to_numpy()
+    if series.dtype.kind == "f":
+        return series.to_numpy(float, na_value=np.nan)
+    cells = np.array([str(value).strip() for value in series.tolist()], dtype=TEXT)
+    cells[gaps] = ""
+    return cells
+
+
+def is_indicator(levels: list[str]) -> bool:
+    """Whether a nominal column is its own encoding."""
+    return sorted(map(fold, levels)) in (["0", "1"], ["false", "true"])
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    shown = [f"{value!r:.60}" for value in islice(values, most + 1)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
