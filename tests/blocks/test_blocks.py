@@ -96,7 +96,7 @@ def test_every_result_is_that_of_memory(name, storage, tmp_path):
     unique = [c for c in wanted if not (TABLE[name].paired and c in ("alpha", "beta"))]
     pd.testing.assert_frame_equal(frame[unique], wanted[unique], atol=1e-8)
     Z = X * y[:, None] if TABLE[name].labelled else X
-    alpha = sum(np.asarray(found.dual[label]) for label in IN_THE_NOTE[name].margin_labels)
+    alpha = sum(np.asarray(found.dual[label]) for label in TABLE[name].margin_labels)
     np.testing.assert_allclose(alpha @ Z, found.w, atol=1e-9)
     np.testing.assert_array_equal(found.support, np.flatnonzero(np.asarray(found.alpha)))
 

@@ -71,9 +71,9 @@ def test_dual_and_osqp(name):
     X, y = blobs(2, n=20, separable=True)
     problem = build(name, X, y, kernel=qp.RBF(0.7))
     objective = qp.solve(problem).objective
-    assert qp.dual(problem).solve(solver=cp.CLARABEL, tol_gap_abs=1e-11) == pytest.approx(
-        objective, rel=1e-6
-    )
+    assert qp.dual(problem).solve(
+        solver=cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11
+    ) == pytest.approx(objective, rel=1e-6)
     assert qp.solve(problem, "osqp").objective == pytest.approx(objective, rel=1e-7)
     assert qp.inspect(problem).status == "optimal"
 

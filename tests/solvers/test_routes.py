@@ -20,6 +20,7 @@ CASES = {
     "coordinate descent": lambda: qp.soft_margin(*sparse_rows(0), 1),
     "SMO": lambda: qp.soft_margin(*blobs(0), 1, kernel=RBF),
     "all capped": lambda: qp.one_class_nu(TALL[0], 1),
+    "one class capped, smoothing": lambda: qp.nu_svc(TALL[0], np.arange(3000) % 4 == 0, 0.5),
     "rescaled, smoothing": lambda: qp.soft_margin(*TALL, 1e-18),
 }
 

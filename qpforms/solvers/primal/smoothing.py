@@ -287,6 +287,9 @@ class _Hinge:
             return 0, np.inf
 
         hessian = system.matrix(*drawn)
+        for offset in range(-self.form.groups, 0) if self.form.groups > 1 else ():
+            # A group with no row in the zone would take an endless step.
+            hessian[offset, offset] = hessian[offset, offset] or self.caps.max() / h
         if self.damping:
             squares = self.form.point(extent.span)[system.columns] ** 2
             hessian.ravel()[:: len(hessian) + 1] += squares * (self.damping * self.caps[0] / h)
