@@ -5,11 +5,9 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-import pandas
-
 from qpforms.backends import dispatch
 from qpforms.checks.propositions import check_propositions
-from qpforms.cli import loading, outputs, reports, row_table
+from qpforms.cli import loading, outputs, reports
 from qpforms.cli.files.columns import Target
 from qpforms.cli.files.dataset import Dataset
 from qpforms.cli.files.new_rows import on_common_columns
@@ -107,10 +105,13 @@ def _write(
     arguments: Namespace, solution: Solution, dataset: Dataset, prediction: Prediction | None
 ) -> None:
     contents = {}
-    if arguments.table and prediction:
-        contents[arguments.table] = row_table.of_prediction(prediction)
-    elif arguments.table:
-        contents[arguments.table] = row_table.of_solution(solution, dataset)
+    if arguments.table:
+        from qpforms.cli import row_table  # it imports pandas, which most runs can do without
+
+        if prediction:
+            contents[arguments.table] = row_table.of_prediction(prediction)
+        else:
+            contents[arguments.table] = row_table.of_solution(solution, dataset)
     if arguments.plot:
         contents[arguments.plot] = outputs.picture(solution, arguments.plot)
     outputs.write(contents)
@@ -127,14 +128,13 @@ def _data(dataset: Dataset) -> Data:
         copy=False,
     )
     names = dataset.names
-    # Rows keep their numbers in the file when others are left out.
-    is_whole = len(dataset.rows) == dataset.table.height
-    return replace(
-        data,
-        classes=labels.classes if labels else None,
-        columns=tuple(map(str, names)) if names else None,
-        index=None if is_whole else pandas.Index(dataset.rows),
-    )
+    columns = tuple(map(str, names)) if names else None
+    data = replace(data, classes=labels.classes if labels else None, columns=columns)
+    if len(dataset.rows) == dataset.table.height:
+        return data
+    import pandas
+
+    return replace(data, index=pandas.Index(dataset.rows))  # rows keep their numbers in the file
 
 
 def _kernel(arguments: Namespace, data: Data) -> Any:

@@ -10,6 +10,7 @@ from qpforms.cli.files.columns import Roles, Target
 from qpforms.cli.files.dataset import Dataset, select
 from qpforms.cli.files.delimited import Layout
 from qpforms.cli.files.formats import read_table
+from qpforms.cli.files.header import HeaderDoubt
 from qpforms.cli.files.new_rows import layout_like, select_like
 from qpforms.cli.files.table import Table
 from qpforms.errors import InputError
@@ -26,7 +27,7 @@ def load(arguments: Namespace, target: Target) -> tuple[Dataset, Dataset | None]
     new = None
     if arguments.predict:
         with _naming(arguments.predict):
-            table = read_table(arguments.predict, layout_like(training, layout))
+            table = _read_new(arguments.predict, layout_like(training, layout))
             new = select_like(training, table, roles, target)
     has_text = any(dataset and dataset.table.lines is not None for dataset in (training, new))
     if layout != Layout() and not has_text:
@@ -42,6 +43,14 @@ def load_wine(arguments: Namespace) -> Dataset:
         raise InputError("The options for columns and text files need a FILE.")
     X = minmax_scale(datasets.load_wine(return_X_y=True)[0])
     return select(Table("", X), Roles(), Target.NONE)
+
+
+def _read_new(path: Path, layout: Layout) -> Table:
+    try:
+        return read_table(path, layout)
+    except HeaderDoubt as error:  # the usual advice would change how the first file is read
+        remedy = "Give both files the same header, or use --no-header if neither has one."
+        raise InputError(f"{error.doubt} {remedy}") from None
 
 
 @contextmanager

@@ -150,7 +150,7 @@ def _constant_text(solution: Solution, constant: Label) -> str:
 def _prediction_text(facts: Facts) -> str:
     values = facts["predicted"]
     if facts["counts"]:
-        totals = (f"{label!r:.60} for {count:,}" for label, count in facts["counts"].items())
+        totals = (f"{label!r:.60} ({count:,} rows)" for label, count in facts["counts"].items())
         results = [("predicted", listed(values, SHOWN_PREDICTIONS)), ("in all", ", ".join(totals))]
     else:
         results = [("predicted", text.numbers(values))]

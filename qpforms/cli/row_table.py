@@ -9,6 +9,7 @@ import pandas
 from numpy.typing import NDArray
 
 from qpforms.cli.files import numerals
+from qpforms.cli.files.columns import INDEX_NAMES
 from qpforms.cli.files.dataset import Dataset
 from qpforms.cli.predictions import Prediction
 from qpforms.results.solution import Solution
@@ -54,7 +55,7 @@ def _csv(frame: pandas.DataFrame, dataset: Dataset) -> bytes:
         frame.insert(1, "line", table.lines[rows])
     if (column := dataset.columns.id) is not None:
         name = table.name(column)
-        is_free = isinstance(name, str) and name not in frame and name != "Unnamed: 0"
+        is_free = isinstance(name, str) and name not in frame and name not in INDEX_NAMES
         frame.insert(0, _inert([name])[0] if is_free else "id", _ids(table.column(column)[rows]))
     content = frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
     return content.encode("ascii" if content.isascii() else "utf-8-sig")  # Excel needs the mark

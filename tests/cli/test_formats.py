@@ -156,6 +156,14 @@ def test_arff_rows_may_have_weights(tmp_path, rows):
     assert dataset.weights.tolist() == [2, 1, 0.5, 1]
 
 
+@pytest.mark.parametrize("rows", ["ann,0,no\nbo,3,yes\n", "{0 ann}\n{0 bo,1 3,2 yes}\n"])
+def test_a_string_attribute_is_a_column_of_words(tmp_path, rows):
+    content = ARFF.replace("@attribute", "@attribute who string\n@attribute", 1) + rows
+    with pytest.raises(InputError, match="'who' is 'ann': that column holds words"):
+        read(tmp_path / "data", content)
+    assert read(tmp_path / "data", one_hot=True).names == ["who=ann", "who=bo", "dose"]
+
+
 @pytest.mark.parametrize("gap", ["?,no", "2,?", "{0 ?}", "{1 ?}"])
 def test_arff_gaps(tmp_path, gap):
     content = f"{ARFF}0,no\n1,no\n{gap}\n3,yes\n4,yes\n"
@@ -221,9 +229,19 @@ def test_rs_write_table(tmp_path, separator, title, quote, names):
     assert (dataset.names, dataset.columns.id) == (["dose"], 0)
 
 
+def test_rs_row_names_without_a_header(tmp_path):
+    assert_doses(read(tmp_path / "data", '"1" 0 "a"\n"2" 1 "a"\n"3" 3 "b"\n"4" 4 "b"\n'))
+    assert read(tmp_path / "data", '"1","7","a"\n"2","5","b"\n').X.tolist() == [[1, 7], [2, 5]]
+
+
 def test_a_short_header_above_measurements_is_not_taken_for_rs(tmp_path):
     with pytest.raises(InputError, match="Line 1 has 2 cell"):
         read(tmp_path / "data", "dose,age\n1,30,no\n3,41,no\n4,35,yes\n")
+
+
+def test_a_short_row_is_not_taken_for_rs_header(tmp_path):
+    with pytest.raises(InputError, match="Line 3 has 2 cell"):
+        read(tmp_path / "data", '"id","x","y"\n"a",0,"no"\n"b","no"\n"c",3,"yes"\n"d",4,"yes"\n')
 
 
 @pytest.mark.parametrize("kind", [">i2", ">i8", ">f4", ">f8", ">U2", "S2"])

@@ -61,7 +61,7 @@ def test_the_table_and_the_report_hold_the_new_rows(shell):
         "predicted": ["yes", "no", "no", "no"],
     }
     report = shell.text(f"{SOLVE} --drop-incomplete")
-    for part in ("left out 1 of 5", "'no' for 3, 'yes' for 1", "50.00% on 2 rows", "'=odd' were"):
+    for part in ("left out 1 of 5", "'no' (3 rows)", "50.00% on 2 rows", "'=odd' were"):
         assert part in report
 
 
@@ -114,6 +114,7 @@ def test_an_index_unseen_in_training_adds_to_an_rbf_distance(shell):
         ("1,2,3,4,5\n", "has 5 column(s), but needs 2 or 3 or 4"),
         ("dose,age\nlow,2\nhigh,3\n", "held numbers in training"),
         ("dose,age\n", "no rows"),
+        ("0,1\n5,1\n", "Give both files the same header"),
         ("", "empty"),
     ],
 )

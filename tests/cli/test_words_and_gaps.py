@@ -94,6 +94,26 @@ def test_a_table_of_words_alone(tmp_path, title, header, separator):
     assert dataset.names[0] == ("cap=bell" if header else "0=bell")
 
 
+@pytest.mark.parametrize("sign", ";| ")
+def test_a_list_in_every_row_does_not_change_the_delimiter(tmp_path, sign):
+    content = "tags,x,y\nred/big,0,no\nred/big/old,1,no\nred/big,3,yes\n".replace("/", sign)
+    dataset = read(tmp_path / "data", content, one_hot=True)
+    assert dataset.X.tolist() == [[1, 0, 0], [0, 1, 1], [1, 0, 3]]
+
+
+def test_the_last_column_of_words_may_be_kept_as_a_feature(tmp_path):
+    dataset = read(tmp_path / "data", "x,s\n1,a\n2,b\n", False, label="none", one_hot=True)
+    assert dataset.names == ["x", "s=a", "s=b"]
+    with pytest.raises(InputError, match="programs that take no labels"):
+        read(tmp_path / "data", label="none")
+
+
+def test_a_kernels_matrix_loses_the_column_of_a_dropped_row(tmp_path):
+    content = "1,2,4,a\n2,4,8,\n4,8,16,b\n"
+    dataset = read(tmp_path / "data", content, precomputed=True, drop_incomplete=True)
+    assert dataset.X.tolist() == [[1, 4], [4, 16]]
+
+
 def test_letter_case_makes_no_second_category(tmp_path):
     dataset = read(tmp_path / "data", "a,y\nnorth,0\nNorth ,1\nnorth,1\nsouth,0\n", one_hot=True)
     assert dataset.names == ["a=north", "a=south"] and dataset.X[:, 0].tolist() == [1, 1, 1, 0]

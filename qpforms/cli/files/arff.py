@@ -190,18 +190,20 @@ def _entries(row: Line, width: int) -> dict[int, str]:
 
 
 def _sparse_table(rows: list[Line], header: Header) -> Table:
-    """A value that is left out is 0, or a nominal attribute's first. Words are stored as codes."""
+    """A value that is left out is 0, or a nominal attribute's first. Those are stored as codes."""
     # The codes of false and true must be their values, whichever is declared first.
     levels = {
         k: sorted(own, key=str.lower) if is_indicator(own) else own
         for k, own in header.levels.items()
     }
     unstated = {k: own[0] for k, own in header.levels.items() if own[0] != levels[k][0]}
-    strings = {k: {"?": 0} for k in header.strings}
+    strings: dict[int, list[str]] = {k: [] for k in header.strings}
+    unstated |= dict.fromkeys(strings, "?")
 
     def code(position: int, cell: str, line: int) -> float:
         if position in strings:
-            return strings[position].setdefault(cell, len(strings[position]))
+            strings[position].append(cell)
+            return numerals.number(cell, ".")
         if position not in levels:
             value = numerals.number(cell, ".")
             if value == value or numerals.is_missing(cell):
@@ -224,8 +226,8 @@ def _sparse_table(rows: list[Line], header: Header) -> Table:
         starts.append(len(values))
     parts = np.array(values), np.array(positions), np.array(starts)
     cells = scipy.sparse.csr_array(parts, shape=(len(rows), width)).tocsc()  # read by column
-    levels |= {k: list(codes) for k, codes in strings.items()}
-    return Table("sparse ARFF", cells, header.names, levels=levels)
+    words = {k: np.array(own, dtype=numerals.TEXT) for k, own in strings.items()}
+    return Table("sparse ARFF", cells, header.names, levels=levels, words=words)
 
 
 def _apply_keel_roles(table: Table, header: Header) -> None:

@@ -11,7 +11,8 @@ from qpforms.data.inputs import MAX_COLUMNS
 from qpforms.errors import InputError
 
 LABEL_NAMES = ("label", "class", "target")
-NO_ID = "none"  # as --id, this keeps a column that is called like one as a feature
+INDEX_NAMES = ("", "Unnamed: 0")  # as pandas and R write their index, and as pandas reads it back
+NONE = "none"  # as --id or --label, this keeps as a feature the column that would be taken
 # Such names as patient_id, ID number and PassengerId, but not acid or VALID.
 _ID_NAME = re.compile(r"(?i:^id[ _.-]|[ _.-]id$)|[a-z]I[dD]$")
 
@@ -51,18 +52,19 @@ class Columns:
 def assign(table: Table, roles: Roles, target: Target) -> Columns:
     require_size(table)
     ignored = _ignored(table, roles.ignore)
-    label = None if roles.label is None else table.find(roles.label, "--label")
+    label = _find(table, roles.label, "--label")
+    if roles.label is not None and label is None and target is not Target.NONE:
+        raise InputError(f"--label {NONE} is for the programs that take no labels.")
     weight = table.weight if roles.weights is None else table.find(roles.weights, "--weights")
     if roles.weights is None and weight in ignored:
         weight = None
-    finds_ids = roles.id != NO_ID or bool(table.matches(NO_ID))
-    row_id = table.find(roles.id, "--id") if roles.id is not None and finds_ids else None
+    row_id = _find(table, roles.id, "--id")
     taken = [column for column in (*ignored, weight, label) if column is not None]
     if len(set(taken)) < len(taken) or (row_id is not None and row_id in (weight, label)):
         raise InputError("--label, --weights, --id and --ignore must name different columns.")
 
     taken += [] if row_id is None else [row_id]
-    names_of_rows = row_name_columns(table, taken) if finds_ids else []
+    names_of_rows = [] if _is_none(table, roles.id) else row_name_columns(table, taken)
     if row_id is None and names_of_rows:
         row_id = names_of_rows[0]
     taken += [*names_of_rows, *empty_columns(table, taken)]
@@ -70,7 +72,7 @@ def assign(table: Table, roles: Roles, target: Target) -> Columns:
     features = [k for k in range(table.width) if k not in left_out]
     if 0 not in left_out:
         features = _kernel_columns(table, roles.precomputed) or features
-    if label is None and features:
+    if roles.label is None and features:
         label = _default_label(table, features, taken, target)
         features = [k for k in features if k != label]
     if not features:
@@ -90,23 +92,18 @@ def require_size(table: Table) -> None:
 def row_name_columns(table: Table, taken: list[Column]) -> list[Column]:
     """The columns that name the rows, and so would only mislead as features."""
     named = [*enumerate(table.names or ()), *((name, name) for name in table.vectors)]
-    found: list[Column] = []
-    indexes: list[Column] = []
-    for column, name in named:
-        if column in taken:
-            continue
-        if fold(name) == "id" or (_ID_NAME.search(name) and _are_serials(table.texts(column))):
-            found.append(column)
-            table.notes.append(
-                f"left out {table.title(column)}, which names the rows; --id {NO_ID} keeps it"
-            )
-        elif column == table.row_names:
-            indexes.append(column)
-            table.notes.append("left out the dataframe's index")
-        elif column == 0 and name in ("", "Unnamed: 0") and any(table.texts(0)):
-            indexes.append(column)
-            table.notes.append("left out column 0, which has no name and so labels the rows")
-    return [*found, *indexes]
+    found = [
+        column for column, name in named if column not in taken and _is_id(table, column, name)
+    ]
+    for column in found:
+        table.notes.append(f"left out {table.title(column)} as an id; --id {NONE} keeps it")
+    index = table.row_names
+    if table.names and table.names[0] in INDEX_NAMES and any(table.texts(0)):
+        index = 0
+    if index is not None and index not in (*taken, *found):
+        table.notes.append(f"left out {table.title(index)}, an index that only labels the rows")
+        found.append(index)
+    return found
 
 
 def empty_columns(table: Table, taken: list[Column]) -> list[int]:
@@ -130,8 +127,21 @@ def _ignored(table: Table, options: list[str]) -> list[Column]:
     return list(dict.fromkeys(table.find(name, "--ignore") for name in names))
 
 
-def _are_serials(cells: list[str]) -> bool:
-    """Whether no two cells are alike, and none is a measurement with a fraction."""
+def _find(table: Table, given: str | None, option: str) -> Column | None:
+    return None if given is None or _is_none(table, given) else table.find(given, option)
+
+
+def _is_none(table: Table, given: str | None) -> bool:
+    return given is not None and fold(given) == NONE and not table.matches(given)
+
+
+def _is_id(table: Table, column: Column, name: str) -> bool:
+    """Whether it is called id; or called like one, with no cell twice and none with a fraction."""
+    if fold(name) == "id":
+        return True
+    if not _ID_NAME.search(name):
+        return False
+    cells = table.texts(column)
     has_fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in cells)
     return len(set(cells)) == len(cells) and not has_fractions
 
@@ -192,7 +202,7 @@ def _two_words(table: Table, features: list[int]) -> int:
     """The only column of words, if it has two and the last has not two values; else the last."""
     last = features[-1]
     if table.is_sparse:
-        wordy = [k for k in features if any(map(_is_word, table.levels.get(k, ())))]
+        wordy = [k for k, own in table.levels.items() if k in features and any(map(_is_word, own))]
     else:
         wordy = [k for k in features if _is_word(_first_value(table, k))]
     if len(wordy) != 1 or two_valued(table, [last]):

@@ -1,6 +1,6 @@
 """A table as the rows, labels and weights of a program."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qpforms.cli.files import cells, one_hot
@@ -59,6 +59,10 @@ def select(table: Table, roles: Roles, target: Target) -> Dataset:
         labels = _labels(columns, roles, obstacles)
 
     rows = obstacles.rows_to_use()
+    if roles.precomputed and len(rows) < table.height == len(features):
+        X = X[:, rows]  # a kernel's matrix has a column for each row
+        features = [features[row] for row in rows]
+        columns = replace(columns, features=features)
     encoding = _encoding(table, features, encoded, rows) if encoded else {}
     return Dataset(
         table,

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from qpforms.cli.files import DELIMITERS
-from qpforms.cli.files.header import Record, Shape, split_head, with_row_names
+from qpforms.cli.files.header import Record, Shape, counts_from, split_head, with_row_names
+from qpforms.cli.files.numerals import is_number
 from qpforms.cli.files.table import Table, text_cells
 from qpforms.errors import InputError
 
 HEAD = 300  # the number of lines that decide the layout
 VOTERS = 25  # the last of those lines, being furthest from any title, decide the delimiter
 SNIFFED = 5000  # characters; the sniffer's time grows with their square
+
+_QUOTED = re.compile(r'"[^"]*"|\'')  # the sniffer would take an apostrophe for a quote too
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,17 @@ def read_delimited(lines: list[str], layout: Layout) -> Table:
         f"skipped line {t.line}, above the table: {lines[t.line - 1]!r:.60}" for t in titles
     ]
     if layout.header is None and not header and body[0].cells == ["0"]:
-        table.notes.append("read the first 0 as a row; if it is pandas' header, use --header")
+        table.notes.append("read the first 0 as a row, not as pandas' header; see --header")
+    if not header and _has_quoted_counts(table, lines[body[0].line - 1], delimiter):
+        table.row_names = 0
     return table
+
+
+def _has_quoted_counts(table: Table, line: str, delimiter: str) -> bool:
+    """Whether the rows start "1", "2", ... beside bare numbers, as R writes their names."""
+    if not line.startswith('"1"') or not _isolates_numbers(delimiter, [line]):
+        return False
+    return counts_from(1, table.texts(0))
 
 
 def _sniff(lines: list[str]) -> str:
@@ -62,11 +74,21 @@ def _sniff(lines: list[str]) -> str:
     if any(map(has_digit, head[len(head) // 2 :])):  # so the lines without one are not rows
         head = list(filter(has_digit, head))
     # What is in quotes says nothing about the delimiter, and would mislead the sniffer.
-    sample = [re.sub(r'"[^"]*"|\'', "x", line).strip(" ") for line in head[-VOTERS:]]
+    sample = [_QUOTED.sub(_stand_in, line).strip(" ") for line in head[-VOTERS:]]
     votes = Counter(_delimiter(line) or "," for line in sample)
-    if len(votes) > 1 and (common := _delimiter("\n".join(sample))):
-        return common
-    return votes.most_common(1)[0][0] if votes else ","
+    common = _delimiter("\n".join(sample)) if len(votes) > 1 else None
+    found = common or (votes.most_common(1)[0][0] if votes else ",")
+    # Each row may have a list such as red|blue in a cell. The true delimiter sets numbers apart.
+    rivals = (sign for sign in DELIMITERS if sign != " " and all(sign in line for line in sample))
+    return next((sign for sign in (found, *rivals) if _isolates_numbers(sign, sample)), found)
+
+
+def _stand_in(quoted: re.Match[str]) -> str:
+    return "0" if is_number(quoted[0].strip('"')) else "x"
+
+
+def _isolates_numbers(delimiter: str, lines: list[str]) -> bool:
+    return any(is_number(cell.strip()) for line in lines for cell in line.split(delimiter))
 
 
 def _delimiter(sample: str) -> str | None:

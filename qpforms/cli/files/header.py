@@ -32,6 +32,13 @@ class Record(NamedTuple):
         return self.cells[:width]
 
 
+class HeaderDoubt(InputError):
+    def __init__(self, record: Record) -> None:
+        self.doubt = f"Line {record.line} may be a header or a row: {_shown(record)}."
+        skip = f", and --skip {record.line - 1}" if record.line > 1 else ""
+        super().__init__(f"{self.doubt} Say which with --header or --no-header{skip}.")
+
+
 @dataclass(frozen=True)
 class Shape:
     """What most rows look like."""
@@ -90,19 +97,18 @@ Split = tuple[list[Record], Record | None, list[Record]]
 def with_row_names(head: list[Record], lines: list[str]) -> list[Record]:
     """The head, with the cell above the row names that R's write.table leaves out."""
     size = _usual_size(head)
-    k = len(head)
-    while k and len(head[k - 1].cells) == size:  # from below, as a title may be of that size too
-        k -= 1
-    if k == 0 or len(head[k - 1].cells) != size - 1 or all(r.length < size for r in head[k:]):
-        return head
+    k = next(k for k, record in enumerate(head) if len(record.cells) == size)
     header = head[k - 1]
+    if k == 0 or len(header.cells) != size - 1 or any(map(is_number, header.cells)):
+        return head
+    if all(record.length < size for record in head[k:]):  # the rows only end in a delimiter
+        return head
     row_names = [record.cells[0] for record in head[k:]]
     are_quoted = all(lines[record.line - 1].startswith('"') for record in (header, head[k]))
-    are_counted = row_names == [str(row + 1) for row in range(len(row_names))]
+    are_counted = counts_from(1, row_names)
     # Without R's quotes, the line may as well be a title or a header that lacks its last name.
     are_plain_names = size > 2 and (are_counted or not any(map(is_number, row_names)))
-    is_named = are_quoted or (are_plain_names and not any(map(is_number, header.cells)))
-    if not is_named or len(set(row_names)) < len(row_names):
+    if not (are_quoted or are_plain_names) or len(set(row_names)) < len(row_names):
         return head
     return [*head[: k - 1], Record(header.line, ["", *header.cells]), *head[k:]]
 
@@ -163,7 +169,7 @@ def _split_words(head: list[Record], shape: Shape) -> Split:
     if k + 1 == len(head):
         raise InputError(
             f"The file has no rows of numbers, and only one of words: {_shown(first)}. "
-            "See --delimiter and --no-header."
+            "If that is a row, put a header above it; or see --delimiter."
         )
     pairs = [(cell, own) for cell, own in zip(first.cells, shape.columns, strict=False) if cell]
     repeating = sum(max(own.values()) > 1 for _, own in pairs)
@@ -171,7 +177,7 @@ def _split_words(head: list[Record], shape: Shape) -> Split:
     if 2 * recurring > repeating:
         return head[:k], None, head[k:]
     if recurring or not repeating:
-        raise _header_or_row(first)
+        raise HeaderDoubt(first)
     return head[:k], _names(first, shape), head[k + 1 :]
 
 
@@ -185,14 +191,6 @@ def _is_above_words(record: Record, below: Record, shape: Shape) -> bool:
 
 def _shown(record: Record) -> str:
     return f"{' | '.join(record.cells)!r:.80}"
-
-
-def _header_or_row(record: Record) -> InputError:
-    skip = f", and --skip {record.line - 1}" if record.line > 1 else ""
-    return InputError(
-        f"Line {record.line} may be a header or a row: {_shown(record)}. "
-        f"Say which with --header or --no-header{skip}."
-    )
 
 
 def _rivals(upper: Record, lower: Record) -> bool:
@@ -226,7 +224,7 @@ def _has_numbers_for_names(record: Record, shape: Shape) -> bool:
         for cell, below in words
     )
     numbers = [cell for cell, _ in pairs if is_number(cell)]
-    if _count_from_zero(numbers):
+    if counts_from(0, numbers):
         if _is_pandas_header(pairs):
             return True
         doubtful = doubtful or len(numbers) > 1
@@ -235,15 +233,15 @@ def _has_numbers_for_names(record: Record, shape: Shape) -> bool:
         if certain:
             return True
         doubtful = doubtful or possible
-    elif len(numbers) > SHORT_COUNT and _count_from_zero(numbers[:-1]) and numbers[-1] == "0":
+    elif len(numbers) > SHORT_COUNT and counts_from(0, numbers[:-1]) and numbers[-1] == "0":
         doubtful = True  # pandas.concat of a table and its labels, each without names
     if doubtful:
-        raise _header_or_row(record)
+        raise HeaderDoubt(record)
     return False
 
 
-def _count_from_zero(cells: list[str]) -> bool:
-    return cells == [str(k) for k in range(len(cells))]
+def counts_from(start: int, cells: list[str]) -> bool:
+    return all(cell == str(k) for k, cell in enumerate(cells, start))
 
 
 def _is_pandas_header(pairs: list[tuple[str, Counter[str]]]) -> bool:

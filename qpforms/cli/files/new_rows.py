@@ -143,7 +143,7 @@ def _places_by_position(training: Dataset, table: Table) -> dict[Column, Column]
     options = [list(every), [k for k in every if k != known.label], known.features]
     if table.names != training.table.names:
         table.notes.append("matched the columns by position, as only one of the files names them")
-    if table.names and not training.table.names:
+    if not training.table.names:
         extras = {*row_name_columns(table, []), *empty_columns(table, [])}
         if len(own) - len(extras) in map(len, options):
             own = [k for k in own if k not in extras]

@@ -12,6 +12,8 @@ from qpforms.errors import InputError
 if TYPE_CHECKING:
     import pandas
 
+NO_NAME = (None, "__null_dask_index__")  # of an index
+
 
 def read_file(file: io.BytesIO) -> Table:
     import pandas
@@ -67,7 +69,7 @@ def _table(kind: str, frame: "pandas.DataFrame") -> Table:
     table = Table(kind, frame, list(map(str, frame.columns)))
     index = frame.index
     if index.name is not None or not isinstance(index, pandas.RangeIndex):
-        name = "index" if index.name is None else str(index.name)
+        name = "index" if index.name in NO_NAME else str(index.name)
         if table.matches(name):  # set_index(drop=False) keeps the column too
             name += " (index)"
         table.vectors[name] = series_cells(index.to_flat_index().to_series())

@@ -41,6 +41,7 @@ class Table:
     withheld: list[Column] = field(default_factory=list)  # those that are no features
     # The values of each nominal column. Sparse cells hold their places in these lists.
     levels: dict[int, list[str]] = field(default_factory=dict)
+    words: dict[int, NDArray] = field(default_factory=dict)  # free text among sparse cells
     first_index: int | None = None  # LIBSVM's index of column 0; its rows have no set length
 
     @property
@@ -59,8 +60,9 @@ class Table:
         """Some columns, side by side in as few arrays as their types allow."""
         if hasattr(self.cells, "iloc"):
             return [self.column(k)[:, None] for k in positions]
-        is_whole = len(positions) == self.width and positions == sorted(positions)
-        return [self.cells if is_whole else self.cells[:, positions]]
+        if positions and positions == list(range(positions[0], positions[-1] + 1)):
+            return [self.cells[:, positions[0] : positions[-1] + 1]]  # a dense view copies nothing
+        return [self.cells[:, positions]]
 
     def column(self, column: Column) -> NDArray:
         """A column as numbers or as text."""
@@ -70,11 +72,13 @@ class Table:
             return series_cells(self.cells.iloc[:, column])
         if not self.is_sparse:
             return self.cells[:, column]
+        if column in self.words:
+            return self.words[column]
         values = dense(self.cells[:, [column]])[:, 0]
         if column not in self.levels:
             return values
-        words = np.array([*self.levels[column], "?"], dtype=TEXT)
-        return words[np.nan_to_num(values, nan=-1).astype(int)]
+        levels = np.array([*self.levels[column], "?"], dtype=TEXT)
+        return levels[np.nan_to_num(values, nan=-1).astype(int)]
 
     def texts(self, column: Column) -> list[str]:
         return self.column(column).astype(TEXT, copy=False).tolist()
