@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from decimal import ROUND_UP, Context
 from functools import partial
 
 import numpy as np
@@ -170,8 +171,9 @@ class FloatSide(Side):
         reach = task.value * float(task.data.weights.sum()) * radius
         scale = max(size, min(1 / radius, reach)) if radius else 1.0
         verdict = decide(distance, bound, scale)
+        accuracy = _rounded_up((distance + bound) / scale)
         finding = {
-            Verdict.HOLDS: f"are proven equal to {(distance + bound) / scale:.0e}, relative",
+            Verdict.HOLDS: f"are proven equal to within {accuracy}, relative",
             Verdict.FAILS: f"differ by {distance:.3g}, more than their errors of {bound:.1e} allow",
             Verdict.INCONCLUSIVE: f"are too inexact to compare to {ACCURACY:g}; try solver='auto'",
         }[verdict]
@@ -203,6 +205,11 @@ class FloatSide(Side):
 
     def _objective_at(self, w: Array, t: float) -> float:
         return self.outcome.objective_at(self._point(w, t))
+
+
+def _rounded_up(bound: float) -> str:
+    """A bound in one digit that is still a bound."""
+    return f"{float(Context(1, ROUND_UP).create_decimal(bound)):.0e}" if bound else "0"
 
 
 def _cases(w: Array, b: float, tolerance: float, rows: Rows) -> NDArray[np.str_]:

@@ -107,12 +107,21 @@ class Check:
         header, *sides = [list(map(cards.plain_zeros, line)) for line in self._sides()]
         parts = [cards.line(self.reason), cards.table(header, sides, range(2, len(header)))]
         if self.cases is not None and not inputs.is_dask(self.cases):
-            counts = {case: np.count_nonzero(self.cases == case) for case in PROOF_CASES}
-            listed = ", ".join(
-                f"{count:,} in case {case}" for case, count in counts.items() if count
-            )
-            parts.append(cards.line(f"Rows in the proof: {listed}.", faint=True))
+            parts.append(cards.line(f"Rows in the proof: {self._case_counts}.", faint=True))
         return cards.card(self.name, self.verdict, cards.plain_zeros(self._evidence), *parts)
+
+    @property
+    def _case_counts(self) -> str:
+        """A row of weight 0 has a case, but is no part of the program."""
+        cases = np.asarray(self.cases)
+        rows = self.solutions[0].rows
+        is_absent = None if rows is None else rows.is_absent
+        present = cases if is_absent is None else cases[~is_absent]
+        counts = {case: np.count_nonzero(present == case) for case in PROOF_CASES}
+        parts = [f"{count:,} in case {case}" for case, count in counts.items() if count]
+        if len(present) < len(cases):
+            parts.append(f"and {len(cases) - len(present):,} left out for their weight of 0")
+        return ", ".join(parts)
 
     @property
     def _evidence(self) -> str:

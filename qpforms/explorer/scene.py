@@ -1,17 +1,29 @@
-"""What the browser draws, as JSON in the data's own coordinates. One column lies along y = 0."""
+"""What the browser draws, as JSON in the data's own coordinates.
 
+One column is drawn in a strip from y = −1 to 1, with a lane for each class.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
+from qpforms.explorer.axis import axis
+from qpforms.explorer.framing import Frame
 from qpforms.form.programs import Program
 from qpforms.numerics.arrays import Array
-from qpforms.plot.plane import Field, Window
+from qpforms.plot.field import on_sheet
+from qpforms.plot.plane import Window
 from qpforms.plot.view import View, title
+from qpforms.results.row_results import CASES
 from qpforms.results.solution import Solution, Status
 
-KERNEL_GRID = 48
+Scene = dict[str, Any]
+
+HALVINGS = 4  # of a curved field's cells, which makes them no wider than a pixel
+LANE = 0.35  # the height of label +1 in the strip
+DUALS_PAD = 0.08  # of each axis of the picture of α
+OFFSET_NOISE = 1e-12  # of the scores: an offset below this is written as 0
 
 INFEASIBLE = (
     "No boundary separates the classes. The ringed points prove it: a weighted mean of those of "
@@ -21,79 +33,101 @@ NO_CLASSIFIER = (
     "w = 0, so there is no classifier: the origin lies amid the points. "
     "Drag them to one side of it{remedy}, or choose the RBF kernel."
 )
-UNCERTIFIED = "The solver stopped without proof of optimality, so this picture may be inexact."
+UNCERTIFIED = (
+    "The solver stopped without proof of optimality. This is where it got to, and which rows are "
+    "support vectors is not known."
+)
+NO_POINT = "The solver stopped without an answer, so there is nothing to draw."
 
 
 def describe(
-    program: Program, window: Window, solution: Solution | None, refusal: str | None
-) -> dict[str, Any]:
-    scene: dict[str, Any] = {
-        "axes": [_axis(*ends) for ends in zip(window.low, window.high, strict=True)],
+    program: Program,
+    frame: Frame,
+    names: Sequence[str],
+    solution: Solution | None,
+    refusal: str | None,
+) -> Scene:
+    window = frame.window
+    is_strip = len(names) == 1
+    scene: Scene = {
+        "axes": list(map(axis, window.low, window.high, names)),
+        "lane": LANE if is_strip and (program.labelled or frame.shows_mirrors) else 0.0,
         "labelled": program.labelled,
+        "mirrored": frame.shows_mirrors,
+        "paired": program.paired,
         "title": program.name,
         "note": refusal,
     }
     if solution is None:
         return scene
     view = View(solution)
-    scene |= {"title": title(solution), "mirrored": program.paired and not view.has_kernel}
+    scene["title"] = title(solution)
     if solution.infeasibility is not None:
-        common = [] if view.has_kernel else [solution.infeasibility @ view.points]
-        ringed = np.flatnonzero(solution.infeasibility).tolist()
-        return scene | {"note": INFEASIBLE, "ringed": ringed, "common": _planar(common)}
+        return scene | _overlap(view, solution.infeasibility)
     if solution.classifier is None:
-        return scene | {"note": UNCERTIFIED}
+        return scene | {"note": NO_POINT}
 
     residuals = vars(solution.kkt) | {"gap": solution.gap}
     scene["residuals"] = {name: f"{value:.0e}" for name, value in residuals.items()}
     if solution.degenerate:
         remedy = ", raise ν" if program.parameter == "nu" else ""
         return scene | {"note": NO_CLASSIFIER.format(remedy=remedy)}
+    scene |= _geometry(view, window, scene["lane"])
+    scene["values"] = _values(view)
     if solution.status != Status.OPTIMAL:
-        scene["note"] = UNCERTIFIED
-    return scene | _geometry(view, window) | _duals(view) | {"values": _values(view)}
+        return scene | {"note": UNCERTIFIED}
+    if not scene["boundary"]:
+        scene["note"] = view.no_boundary_note
+    return scene | _row_sets(view) | {"duals": _duals(view)}
 
 
-def _geometry(view: View, window: Window) -> dict[str, Any]:
-    solution = view.solution
-    d = len(window.low)
-    sheet = window if d == 2 else Window(np.append(window.low, -1), np.append(window.high, 1), True)
-    side = KERNEL_GRID if view.has_kernel else 2
-    field = Field(lambda at: solution.decision_function(at[:, :d]), sheet, side)
-    slacks = []
-    if solution.w is not None and solution.w.any():
-        short = view.slacks > 0
-        start = view.points[short]
-        rises = (view.signs * view.slacks)[short]
-        ends = _planar(start), _planar(window.feet(start, solution.w, rises))
-        slacks = list(zip(*ends, strict=True))
-    shaded = not (view.has_kernel and view.program.paired)
-    margins = [*field.curves(1.0), *field.curves(-1.0)] if view.level else []
+def _overlap(view: View, weights: Array) -> Scene:
+    common = [] if view.has_kernel else on_sheet(weights[None] @ view.points).tolist()
+    return {"note": INFEASIBLE, "ringed": np.flatnonzero(weights).tolist(), "common": common}
+
+
+def _geometry(view: View, window: Window, lane: float) -> Scene:
+    field = view.field(window, [0.0, *view.margin_levels], HALVINGS)
+    region = [] if view.hides_mirrors else field.region(0.0)
+    margins = [curve for level in view.margin_levels for curve in field.curves(level)]
+    slacks = np.stack([on_sheet(ends) for ends in view.slack_strokes(window)], axis=1)
+    if lane and len(slacks):
+        slacks[:, :, 1] = lane * view.signs[view.slacks > 0, None]
     return {
-        "region": [outline.tolist() for outline in field.region(0.0)] if shaded else [],
+        "region": [outline.tolist() for outline in region],
         "boundary": [curve.tolist() for curve in field.curves(0.0)],
         "margins": [curve.tolist() for curve in margins],
-        "slacks": slacks,
+        "slacks": slacks.tolist(),
     }
 
 
-def _duals(view: View) -> dict[str, Any]:
-    solution = view.solution
+def _row_sets(view: View) -> Scene:
+    rows = view.solution.rows
+    assert rows is not None
+    return {
+        "support": np.flatnonzero(view.is_support).tolist(),
+        "ringed": np.flatnonzero(view.is_on_margin).tolist(),
+        "cases": [CASES[case] for case in rows.sets.cases(view.size, None)],
+    }
+
+
+def _duals(view: View) -> Scene:
     margins = view.signs * view.scores
     cap = float(view.caps.max())
     top = cap if cap < np.inf else 1.1 * (float(view.alpha.max()) or 1.0)
-    low, high = min(margins.min(), view.level), max(margins.max(), view.level)
-    pad = 0.08 * (high - low or 1.0)
+    low = min(margins.min(), view.level)
+    high = max(margins.max(), view.level)
+    pad = DUALS_PAD * (view.margin_span or 1.0)
+    along = "score" if view.program.one_class else "margin y · score"
     return {
-        "support": np.flatnonzero(view.is_support).tolist(),
-        "ringed": np.flatnonzero(view.among(solution.on_margin)).tolist(),
-        "duals": {
-            "axes": [_axis(low - pad, high + pad), _axis(-0.08 * top, 1.08 * top)],
-            "rows": np.column_stack([margins, view.alpha, view.signs]).tolist(),
-            "level": view.level,
-            "top": top,
-            "capped": cap < np.inf,
-        },
+        "axes": [
+            axis(low - pad, high + pad, along),
+            axis(-DUALS_PAD * top, (1 + DUALS_PAD) * top, "α"),
+        ],
+        "rows": np.column_stack([margins, view.alpha, view.signs]).tolist(),
+        "level": view.level,
+        "top": top,
+        "capped": cap < np.inf,
     }
 
 
@@ -102,19 +136,12 @@ def _values(view: View) -> str:
     values = [f"objective {solution.objective:.5g}"]
     if solution.w is not None:
         values.append(f"w = ({', '.join(f'{entry:.3g}' for entry in solution.w)})")
+    if not view.has_row_sets:
+        return "; ".join(values)
     if solution.offset_interval is not None:
         name = "ρ" if solution.b is None else "b"
-        noise = 1e-12 * np.abs(view.scores).max()
+        noise = OFFSET_NOISE * np.abs(view.scores).max()
         low, high = (f"{end if abs(end) > noise else 0:.3g}" for end in solution.offset_interval)
         values.append(f"{name} = {low}" if low == high else f"{name} ∈ [{low}, {high}]")
-    return "; ".join([*values, f"{view.among(solution.support).sum()} support vectors"])
-
-
-def _axis(low: float, high: float) -> dict[str, Any]:
-    ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
-    inside = ticks[(low <= ticks) & (ticks <= high)]
-    return {"low": float(low), "high": float(high), "ticks": inside.tolist()}
-
-
-def _planar(points: Array | list[Array]) -> list[list[float]]:
-    return [[*point, 0.0][:2] for point in np.asarray(points).tolist()]
+    support = f"{view.among(solution.support).sum()} support vectors"
+    return "; ".join([*values, support + ", mirror images included" * view.hides_mirrors])

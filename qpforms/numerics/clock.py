@@ -38,9 +38,7 @@ class Clock:
         self.iterations += 1
         if self.seconds >= self._bar_after:
             if self._bar is None:
-                from tqdm.auto import tqdm
-
-                self._bar = tqdm(initial=self.iterations - 1, leave=False)
+                self._bar = _open_bar(self.iterations - 1)
             self._bar.set_description(stage, refresh=False)
             self._bar.update()
         return not self.expired
@@ -51,3 +49,33 @@ class Clock:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def _open_bar(done: int) -> Any:
+    from tqdm import tqdm
+
+    ipython = sys.modules.get("IPython")
+    is_notebook = hasattr(ipython and ipython.get_ipython(), "kernel")
+    return tqdm(initial=done, leave=False, file=_NotebookLine() if is_notebook else None)
+
+
+class _NotebookLine:
+    """A line of a cell's output, as a file in which tqdm can rewrite its bar.
+
+    A widget would leave a reference behind, which shows as an error once the notebook is reopened.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        from IPython.display import DisplayHandle
+
+        self._handle = DisplayHandle()
+        self._handle.display({"text/plain": ""}, raw=True)
+
+    def write(self, line: str) -> None:
+        words = line.strip()
+        self._handle.update({"text/plain": words} if words else {}, raw=True)
+
+    def flush(self) -> None:
+        """Each line was sent as it was written."""

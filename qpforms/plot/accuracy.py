@@ -7,15 +7,17 @@ import numpy as np
 
 from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.errors import InputError
-from qpforms.numerics.arrays import Array
+from qpforms.numerics.arrays import EPS, Array
 from qpforms.plot import style
+from qpforms.plot.lettering import finish
 from qpforms.plot.view import require_solution, title
-from qpforms.results.solution import Solution
+from qpforms.results.solution import Solution, Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FLOOR, CEILING = 1e-18, 1e2  # a logarithmic axis has no place for 0 or ∞
+MARKED_STEPS = 60  # the marks of more would run together
 
 
 def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "Axes":
@@ -52,7 +54,7 @@ def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "A
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     heading = "\n".join(dict.fromkeys(each.title for each in drawn))
-    return style.finish(ax, heading, "relative size; 0 at the optimum", "condition", columns=2)
+    return finish(ax, heading, "relative size; 0 at the optimum", "condition", columns=2)
 
 
 def convergence(solution: Solution, ax: "Axes | None" = None) -> "Axes":
@@ -77,12 +79,24 @@ def convergence(solution: Solution, ax: "Axes | None" = None) -> "Axes":
     ax = style.axes(ax, 4.2)
     steps = solution.steps
     series = {"duality gap: primal − dual": steps.gap}
-    if np.isfinite(solution.objective):
+    if solution.status == Status.OPTIMAL:
         series["optimum − dual"] = solution.objective - steps.objective
-    floor = np.finfo(float).eps * (np.abs(steps.objective).max() or 1.0)
+    floor = EPS * (np.abs(steps.objective).max() or 1.0)
     for (label, values), (color, marker) in zip(series.items(), style.SERIES, strict=False):
-        look = {"color": color, "marker": marker if len(steps) <= 60 else "", "markersize": 4}
-        ax.plot(np.maximum(values, floor), label=label, **look)
+        look = {"color": color, "marker": marker if len(steps) <= MARKED_STEPS else ""}
+        ax.plot(np.maximum(values, floor), label=label, markersize=4, **look)
+    # A logarithmic axis never reaches 0, and the optimum is itself known only to its proven gap.
+    noise = max(floor, (solution.gap or 0.0) * abs(solution.objective))
+    if solution.status == Status.OPTIMAL and any((v <= noise).any() for v in series.values()):
+        ax.axhline(noise, color=style.GREY, linestyle=":", label="0, as far as can be told")
+    if (is_infinite := np.isinf(steps.gap)).any():
+        label = "gap ∞: w does not separate yet"
+        edges = np.arange(len(steps) + 1) - 0.5
+        band = {"color": style.GREY, "alpha": 0.2, "transform": ax.get_xaxis_transform()}
+        ax.fill_between(edges, np.append(is_infinite, 0), step="post", lw=0, label=label, **band)
     ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True)
-    return style.finish(ax, title(solution), "SMO step", "difference of objectives")
+    note = None
+    if steps.is_cut:
+        note = f"The record ends at step {len(steps) - 1:,}; the solve went on."
+    return finish(ax, title(solution), "SMO step", "difference of objectives", note=note)

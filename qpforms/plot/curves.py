@@ -9,8 +9,9 @@ from qpforms.errors import InputError
 from qpforms.numerics.arrays import Array
 from qpforms.paths.solution_path import Path
 from qpforms.plot import style
+from qpforms.plot.lettering import finish
 from qpforms.plot.view import View
-from qpforms.results.solution import Solution
+from qpforms.results.solution import DEGENERATE, Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,8 +51,11 @@ def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
         rug = {"marker": "|", "color": style.GREY, "transform": ax.get_xaxis_transform()}
         at = np.column_stack([bends, np.full(len(bends), 0.015)])
         style.dots(ax, at, f"breakpoints ({len(bends):,})", **rug)
-    ax.set_xscale("linear" if against_nu else "log")
-    return style.finish(ax, f"Path of {path.title}", "ν" if against_nu else "C", label)
+    if ax.lines and not against_nu:
+        ax.set_xscale("log")
+    # If w = 0 at the top of a path, then it is all along it.
+    note = f"{DEGENERATE}." if path.at(values[-1]).degenerate else None
+    return finish(ax, f"Path of {path.title}", "ν" if against_nu else "C", label, note=note)
 
 
 def _w(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> str:
@@ -105,7 +109,10 @@ def _nu(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) ->
         real = np.isfinite(rho) & (rho > 0)
         nu = np.column_stack([values, values])[real]
         C = 1 / (nu * total * rho[real])
-    ax.plot(C, nu, color=style.GREEN, label="ν = Σα / (Cn)")
+    if len(C):
+        ax.plot(C, nu, color=style.GREEN, label="ν = Σα / (Cn)")
+    else:
+        ax.set_xticks([])
     ax.set_ylim(-0.03, 1.03)
     return "ν"
 

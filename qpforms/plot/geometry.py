@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.plot import layers, style
+from qpforms.plot.lettering import finish
 from qpforms.plot.plane import Window
 from qpforms.plot.view import View
 from qpforms.results.solution import Solution
@@ -56,16 +57,18 @@ def _plane(view: View, ax: "Axes") -> "Axes":
     with_origin = not (view.program.labelled or view.has_kernel)
     window = Window.around(at[view.kept], with_origin=with_origin)
     layers.rows(ax, view, at)
+    note = None
     if not solution.degenerate:
-        field = layers.field(view, window)
-        if not (view.has_kernel and view.program.paired):
+        field = view.field(window, [0.0, *view.margin_levels])
+        if not view.hides_mirrors:
             layers.shade(ax, field.region(0.0))
         for level, look in layers.levels(ax, view):
             layers.curves(ax, field.curves(level), **look)
-        if solution.w is not None and solution.w.any():
-            layers.slacks(ax, view, at, window.feet(at, solution.w, view.signs * view.slacks))
+        layers.slacks(ax, *view.slack_strokes(window))
+        if not field.curves(0.0):
+            note = view.no_boundary_note
     layers.frame(ax, window, with_origin=with_origin)
-    return style.finish(ax, view.title, *view.axis_names[:2], columns=4)
+    return finish(ax, view.title, *view.axis_names[:2], columns=4, note=note)
 
 
 def _profile(view: View, ax: "Axes") -> "Axes":
@@ -75,11 +78,12 @@ def _profile(view: View, ax: "Axes") -> "Axes":
     if not view.solution.degenerate:
         for level, look in layers.levels(ax, view):
             ax.axhline(level, **look)
-        layers.slacks(ax, view, at, np.column_stack([along, view.signs * view.level]))
+        layers.score_slacks(ax, view, at, axis=1)
     if view.is_spatial:
         x = layers.line_samples(along[view.kept])
         ax.plot(x, view.solution.decision_function(x), color=style.GREEN, lw=1, label="score")
-    return style.finish(ax, view.title, name, layers.score_name(view), columns=4)
+        layers.rug(ax, view)
+    return finish(ax, view.title, name, layers.score_name(view), columns=4)
 
 
 def _overlap(view: View, ax: "Axes | None") -> "Axes":
@@ -103,4 +107,4 @@ def _overlap(view: View, ax: "Axes | None") -> "Axes":
         style.segments(ax, at[used], common, None, color=style.GREY, linewidth=0.8)
         star = {"marker": "*", "markersize": 14, "color": style.GREEN, "zorder": 5}
         style.dots(ax, common[:1], "in both convex hulls", **star)
-    return style.finish(ax, view.title, *names[:2], columns=2)
+    return finish(ax, view.title, *names[:2], columns=2)

@@ -1,5 +1,6 @@
 """The parts that several pictures share: rows, slacks, margins and the frame around them."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from qpforms import extras
 from qpforms.numerics.arrays import Array
 from qpforms.plot import style
-from qpforms.plot.plane import Field, Window, main_coordinate
+from qpforms.plot.plane import Window, main_coordinate
 from qpforms.plot.view import View
 
 if TYPE_CHECKING:
@@ -15,19 +16,20 @@ if TYPE_CHECKING:
 
 MAX_SLACKS = 300
 CURVE_SAMPLES = 400
-KERNEL_GRID = 120
+RUG_ROWS = 100  # fewer marks than this can be told apart
+RUG_LANES = {-1: 0.02, 1: 0.055}  # heights, as shares of the picture's
 
 
 def rows(ax: "Axes", view: View, at: Array, *, support: bool = True) -> None:
     """Every row in its class' mark, on a disc if it is a support vector."""
     shown = view.kept & np.isfinite(at).all(axis=1)
     style.classes(ax, at[shown], view.signs[shown], view.class_names)
-    if support and not view.solution.degenerate:
+    if support and view.has_row_sets:
         size = 2 * style.mark_size(shown.sum())
         disc = {"marker": "o", "markersize": size, "markeredgewidth": 0, "color": style.YELLOW}
         chosen = shown & view.is_support
         style.dots(ax, at[chosen], "support vector", alpha=0.55, zorder=1.5, **disc)
-        chosen = shown & view.among(view.solution.on_margin)
+        chosen = shown & view.is_on_margin
         ring(ax, at[chosen], "on the margin", max(size, 8) if chosen.sum() < 100 else size)
 
 
@@ -36,12 +38,21 @@ def ring(ax: "Axes", at: Array, label: str, size: float = 13) -> None:
     style.dots(ax, at, label, marker="o", markersize=size, color=style.ink(ax), **look)
 
 
-def slacks(ax: "Axes", view: View, at: Array, feet: Array) -> None:
+def slacks(ax: "Axes", starts: Array, feet: Array) -> None:
     """A stroke from each violator to its margin, or from an even sample of a crowd."""
-    short = np.flatnonzero((view.slacks > 0) & np.isfinite(at).all(axis=1))
-    shown = short[:: 1 + (len(short) - 1) // MAX_SLACKS] if len(short) else short
-    label = "slack ξ" + (f" ({len(shown)} of {len(short):,})" if len(shown) < len(short) else "")
-    style.segments(ax, at[shown], feet[shown], label, color=style.GREY, linewidth=0.8, zorder=3.2)
+    count = len(starts)
+    shown = np.arange(0, count, max(1, math.ceil(count / MAX_SLACKS)))
+    label = "slack ξ" + (f" ({len(shown)} of {count:,})" if len(shown) < count else "")
+    look = {"color": style.GREY, "linewidth": 0.8, "zorder": 3.2}
+    style.segments(ax, starts[shown], feet[shown], label, **look)
+
+
+def score_slacks(ax: "Axes", view: View, at: Array, axis: int) -> None:
+    """The slacks in a picture that has the score along one axis."""
+    short = (view.slacks > 0) & np.isfinite(at).all(axis=1)
+    feet = at[short]
+    feet[:, axis] += (view.signs * view.slacks)[short]
+    slacks(ax, at[short], feet)
 
 
 def levels(ax: "Axes", view: View) -> list[tuple[float, dict[str, Any]]]:
@@ -50,10 +61,6 @@ def levels(ax: "Axes", view: View) -> list[tuple[float, dict[str, Any]]]:
     dashed = solid | {"linewidth": 1.0, "linestyle": "--"}
     margins = [(1.0, dashed | {"label": "margin"}), (-1.0, dashed)] if view.level else []
     return [(0.0, solid | {"label": "boundary"}), *margins]
-
-
-def field(view: View, window: Window) -> Field:
-    return Field(view.solution.decision_function, window, KERNEL_GRID if view.has_kernel else 2)
 
 
 def curves(ax: "Axes", pieces: list[Array], **look: Any) -> None:
@@ -90,8 +97,23 @@ def abscissa(view: View) -> tuple[Array, str]:
 
 
 def line_samples(along: Array) -> Array:
+    """Where to sample a curve, so that it passes through the rows however sharply it turns."""
     window = Window.around(along[:, None], pad=0.05)
-    return np.linspace(window.low[0], window.high[0], CURVE_SAMPLES)
+    even = np.linspace(window.low[0], window.high[0], CURVE_SAMPLES)
+    rows = along[np.isfinite(along)]
+    return np.union1d(even, rows[:: math.ceil(len(rows) / style.CROWD)])
+
+
+def rug(ax: "Axes", view: View) -> None:
+    """Each class in a lane of its own, since on one curve a crowd of one buries the other."""
+    if not view.program.labelled or view.kept.sum() < RUG_ROWS:
+        return
+    for sign, height in RUG_LANES.items():
+        x = view.points[view.kept & (view.signs == sign), 0]
+        look = {"color": style.MARKS[sign]["color"], "transform": ax.get_xaxis_transform()}
+        at = np.column_stack([x, np.full(len(x), height)])
+        style.dots(ax, at, None, marker="|", markeredgewidth=0.6, **look)
+    ax.margins(y=0.12)
 
 
 def score_name(view: View) -> str:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from qpforms.data.types import TableLike
 from qpforms.plot import layers, style
+from qpforms.plot.lettering import finish
 from qpforms.plot.view import View
 from qpforms.results.solution import Solution, Status
 
@@ -48,13 +49,13 @@ def scores(
     layers.rows(ax, view, at)
     for level, look in layers.levels(ax, view):
         ax.axvline(level, **look)
-    layers.slacks(ax, view, at, np.column_stack([view.signs * view.level, at[:, 1]]))
+    layers.score_slacks(ax, view, at, axis=0)
     if view.program.one_class:
         ax.set_yticks(np.linspace(0.1, 1.9, 5), ["0", "25%", "50%", "75%", "100%"])
     else:
         ax.set_yticks([-1, 1], ["−1", "+1"])
     lanes = "share of rows, by score" if view.program.one_class else "label; rows sorted by score"
-    return style.finish(ax, view.title, layers.score_name(view), lanes, columns=4)
+    return finish(ax, view.title, layers.score_name(view), lanes, columns=4)
 
 
 def duals(
@@ -97,7 +98,7 @@ def duals(
 
     ax = style.axes(ax, 4.4)
     level = view.level
-    pad = 0.06 * (np.ptp(np.append(margins, level)) or 1.0)
+    pad = 0.06 * (view.margin_span or 1.0)
     left, right = min(margins.min(), level) - pad, max(margins.max(), level) + pad
     top = cap if cap < np.inf else 1.1 * (alpha.max() or 1.0)
     style.classes(ax, np.column_stack([margins, alpha]), view.signs[view.kept], view.class_names)
@@ -119,4 +120,4 @@ def duals(
         ax.plot(x, heights, color=color, label=label, lw=9, alpha=0.35, solid_capstyle="butt")
     ax.set_xlim(left, right)
     along = layers.score_name(view) if view.program.one_class else "margin y · score"
-    return style.finish(ax, view.title, along, height, columns=2)
+    return finish(ax, view.title, along, height, columns=2)

@@ -1,19 +1,16 @@
-"""Places in the picture plane: the window, a function's level sets, and many columns as one."""
+"""Places in the picture plane: the window, and many columns as one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse.linalg
 
-from qpforms import extras
 from qpforms.numerics.arrays import Array, Matrix
 
 ASPECT = 4 / 3
 SAMPLED_ROWS = 5000
 POINT_SPAN = 1e-3  # of its distance from 0: the least window around a constant column
-UNSEEN_SHARE = 1e-9  # of a function's range: a level this near its end is only approached
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,37 +34,18 @@ class Window:
             span = np.maximum(span, [span[1] * ASPECT, span[0] / ASPECT])
         return cls(centre - (0.5 + pad) * span, centre + (0.5 + pad) * span, is_to_scale)
 
+    @property
+    def span(self) -> Array:
+        return self.high - self.low
+
     def holds(self, points: Array) -> bool:
         return bool(((self.low <= points) & (points <= self.high)).all())
 
     def feet(self, points: Array, w: Array, rises: Array) -> Array:
         """The places nearest the points, as drawn, at which <w, x> is greater by `rises`."""
-        units = (self.high - self.low) / np.array([ASPECT, 1])[: len(w)]
+        units = self.span / np.array([ASPECT, 1])[: len(w)]
         direction = w * (units / units.max()) ** 2
         return points + rises[:, None] * (direction / float(direction @ w))
-
-
-class Field:
-    """A function sampled on a window. Two samples a side are exact for a linear one."""
-
-    def __init__(self, function: Callable[[Array], Array], window: Window, side: int) -> None:
-        x, y = np.meshgrid(*np.linspace(window.low, window.high, side).T)
-        self._values = function(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-        self._contours: Any = extras.require("contourpy", "notebook").contour_generator(
-            x, y, self._values, line_type="Separate", fill_type="OuterOffset"
-        )
-
-    def curves(self, level: float) -> list[Array]:
-        """A level that is only approached, as far from an RBF's centres, has no curve."""
-        low, high = self._values.min(), self._values.max()
-        slack = UNSEEN_SHARE * (high - low)
-        return self._contours.lines(level) if low + slack < level < high - slack else []
-
-    def region(self, level: float) -> list[Array]:
-        """The outlines of the part at or above a level. Holes run the other way round."""
-        outlines, starts = self._contours.filled(level, np.inf)
-        parts = zip(outlines, starts, strict=True)
-        return [ring for points, at in parts for ring in np.split(points, at[1:-1])]
 
 
 def main_coordinate(X: Matrix, w: Array | None) -> Array:

@@ -8,11 +8,18 @@ from qpforms.checks.verdicts import Check
 from qpforms.errors import InputError
 from qpforms.numerics.arrays import Array
 from qpforms.plot import layers, style
+from qpforms.plot.lettering import finish
 from qpforms.plot.plane import Window
 from qpforms.plot.view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# The range of b in `offset`. The margin is at 1, so these need no units.
+LONE_REACH = 0.5  # where every row is on the margin
+LEAST_REACH = 0.05  # of a V, however near the other rows are
+REACH_MARGIN = 1.15
+NEAREST_ROWS = 8  # are always in view, and a quarter of the rows if that is more
 
 CASE_LOOKS = {
     "II": ("both tight", style.ORANGE, "s"),
@@ -50,16 +57,20 @@ def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
     if first.is_planar:
         at = _paired_rows(ax, first.points[:n][kept], first.has_kernel)
         window = Window.around(at)
+        unseen = []
         for side in sides:
-            field = layers.field(side.view, window)
-            heights = [1.0] if first.has_kernel else [1.0, -1.0]
-            pieces = [piece for height in heights for piece in field.curves(side.score(height))]
+            levels = list(map(side.score, [1.0] if first.has_kernel else [1.0, -1.0]))
+            field = side.view.field(window, levels)
+            pieces = [piece for level in levels for piece in field.curves(level)]
             layers.curves(ax, pieces, **side.look)
+            if not pieces:
+                unseen.append(side)
         if not first.has_kernel:
-            through_origin = layers.field(views[1], window).curves(sides[1].score(0.0))
+            through_origin = views[1].field(window, []).curves(sides[1].score(0.0))
             layers.curves(ax, through_origin, color=style.GREY, lw=1, label="⟨w, x⟩ = 0")
         layers.frame(ax, window, with_origin=not first.has_kernel)
-        return style.finish(ax, _title(check), *first.axis_names[:2], columns=2)
+        note = _unseen_note(unseen)
+        return finish(ax, _title(check), *first.axis_names[:2], columns=2, note=note)
 
     along, name = layers.abscissa(first)
     places = [np.column_stack([along[:n], side.height(side.view.scores[:n])]) for side in sides]
@@ -77,7 +88,7 @@ def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
     for height, label in [(1, "margin"), (-1, None)][: 2 - first.has_kernel]:
         ax.axhline(height, color=style.GREY, linewidth=1, label=label)
     height_name = f"{first.product_name}, scaled as in (2)"
-    return style.finish(ax, _title(check), name, height_name, columns=2)
+    return finish(ax, _title(check), name, height_name, columns=2)
 
 
 def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
@@ -107,8 +118,7 @@ def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
     cases = check.cases[kept]
 
     low, high = solution.offset_interval
-    nearby = np.sort(np.abs(kinks))[min(max(7, len(kinks) // 4), len(kinks) - 1)]
-    reach = 1.15 * max(nearby, 2 * high) or 1.0
+    reach = _reach(kinks[~view.is_on_margin[: len(kept)][kept]], high if check.b else 0.0)
     shown = np.abs(kinks) <= reach
     b = np.unique(np.concatenate([[-reach, reach], kinks[shown], -kinks[shown]]))
 
@@ -131,7 +141,15 @@ def offset(check: Check, ax: "Axes | None" = None) -> "Axes":
             crowded = len(here) > style.CROWD
             ax.plot(here, objective(here), ls="", label=label, rasterized=crowded, **look)
     xlabel = "offset b; each row is drawn at b = ⟨w, x⟩ − 1"
-    return style.finish(ax, f"{_title(check)}\n{view.title}", xlabel, "objective", columns=2)
+    return finish(ax, f"{_title(check)}\n{view.title}", xlabel, "objective", columns=2)
+
+
+def _reach(kinks: Array, flat_end: float) -> float:
+    """How far to draw b: past the nearest rows, of those whose kinks are not 0 but for rounding."""
+    if not len(kinks):
+        return LONE_REACH
+    nearby = np.sort(np.abs(kinks))[: max(NEAREST_ROWS, len(kinks) // 4 + 1)][-1]
+    return REACH_MARGIN * max(nearby, 2 * flat_end or LEAST_REACH)
 
 
 def _penalty(kinks: Array, caps: Array, b: Any) -> Array:
@@ -167,6 +185,17 @@ def _sides(check: Any) -> list[View]:
     if np.isnan(check.distance):
         raise InputError(f"check compared no two classifiers, so there are none: {check.reason}")
     return [View(solution) for solution in check.solutions]
+
+
+def _unseen_note(sides: list[_Scaled]) -> str | None:
+    """Why some sides have no curve in the picture."""
+    if not sides:
+        return None
+    names = " or ".join(f"({side.view.program.equations[0]})" for side in sides)
+    view = sides[0].view
+    heights = sides[0].height(view.scores[: view.table[0].shape[0]])
+    reach = f"{view.product_name} is at most {np.abs(heights).max():.2g} on the rows"
+    return f"No boundary of {names} in view: it is at 1, and {reach}."
 
 
 def _paired_rows(ax: "Axes", at: Array, has_kernel: bool) -> Array:

@@ -21,6 +21,7 @@ MARKS: dict[int, dict[str, Any]] = {
 }
 # For series that are not classes.
 SERIES = [(GREEN, "o"), (ORANGE, "s"), (PURPLE, "^"), (GREY, "D")]
+WIDTH, USUAL_FONT = 6.4, 10  # matplotlib's own, in inches and points
 CROWD = 2000  # from this many marks on, vector files hold them as a bitmap
 
 
@@ -28,7 +29,8 @@ def axes(ax: "Axes | None", height: float = 5.0) -> "Axes":
     if ax is not None:
         return ax
     pyplot = extras.require("matplotlib.pyplot", "notebook")
-    return pyplot.subplots(figsize=(6.4, height), layout="compressed")[1]
+    zoom = max(1.0, pyplot.rcParams["font.size"] / USUAL_FONT)  # larger text needs more paper
+    return pyplot.subplots(figsize=(zoom * WIDTH, zoom * height), layout="compressed")[1]
 
 
 def ink(ax: "Axes") -> Any:
@@ -70,20 +72,3 @@ def segments(ax: "Axes", start: Array, end: Array, label: str | None, **look: An
     if len(start):
         path = np.stack([start, end, np.full(start.shape, np.nan)], axis=1).reshape(-1, 2)
         ax.plot(path[:, 0], path[:, 1], label=label, **look)
-
-
-def finish(ax: "Axes", title: str, xlabel: str, ylabel: str, columns: int = 3) -> "Axes":
-    """Label the axes, and put the legend under them, where it covers nothing."""
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.set_title(title, fontsize="medium")
-    ax.spines[["top", "right"]].set_visible(False)
-    if labels := ax.get_legend_handles_labels()[1]:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.6}
-        if (longest := max(map(len, labels))) > 24:
-            columns = min(columns, 2 if longest <= 42 else 1)
-        legend = ax.legend(ncols=columns, frameon=False, fontsize="small", columnspacing=1, **place)
-        for handle in legend.legend_handles:  # a crowd's marks are too faint to serve as a key
-            key: Any = handle
-            if hasattr(key, "get_markersize") and key.get_markersize() < 5:
-                key.set(markersize=6, markeredgewidth=1.2, alpha=1)
-    return ax

@@ -1,5 +1,6 @@
 """A Solution's rows as every picture needs them, whichever program it solved."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,8 +16,12 @@ from qpforms.errors import InputError
 from qpforms.form.programs import Program
 from qpforms.numerics.arrays import Array, Index, Matrix, dense
 from qpforms.plot import style
+from qpforms.plot.field import Field
+from qpforms.plot.plane import Window
 from qpforms.results import text
 from qpforms.results.solution import Solution, Status, require_classifier
+
+HALVINGS = 5  # of a curved field's cells, which makes them no wider than a pixel
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,11 @@ class View:
     def level(self) -> float:
         """The value of y·score on the margin. A one-class margin is the boundary itself."""
         return 0.0 if self.program.one_class else 1.0
+
+    @property
+    def margin_levels(self) -> list[float]:
+        """The scores of the margins that are apart from the boundary."""
+        return [self.level, -self.level] if self.level else []
 
     @property
     def has_kernel(self) -> bool:
@@ -168,20 +178,74 @@ class View:
         return chosen
 
     @property
-    def is_support(self) -> NDArray[np.bool_]:
+    def has_row_sets(self) -> bool:
+        """Whether these numbers are the optimum's, so that its row sets describe them."""
+        return self.solution.status == Status.OPTIMAL and not self.solution.degenerate
+
+    @property
+    def hides_mirrors(self) -> bool:
         """Paired with a kernel, a row also stands for its mirror image, which is not drawn."""
+        return self.has_kernel and self.program.paired
+
+    @property
+    def is_support(self) -> NDArray[np.bool_]:
         chosen = self.among(self.solution.support)
-        if self.has_kernel and self.program.paired:
+        if self.hides_mirrors:
             chosen |= np.roll(chosen, self.size // 2)
         return chosen
+
+    @property
+    def is_on_margin(self) -> NDArray[np.bool_]:
+        return self.among(self.solution.on_margin)
+
+    def field(self, window: Window, levels: Sequence[float], halvings: int = HALVINGS) -> Field:
+        """The score across a window of X's own columns, accurate at some levels."""
+        score = self.solution.decision_function
+        if not self.has_kernel:
+            return Field.affine(score, window)
+        shown = self.kept & np.isfinite(self.points).all(axis=1)
+        return Field.curved(
+            score,
+            window,
+            levels=levels,
+            rows=self.points[shown],
+            row_scores=self.scores[shown],
+            halvings=halvings,
+        )
 
     @cached_property
     def slacks(self) -> Array:
         """How far each row falls short of its margin, rounding on the margin aside."""
         short = np.maximum(self.level - self.signs * self.scores, 0.0) * self.kept
         if self.solution.status == Status.OPTIMAL:
-            short[self.among(self.solution.on_margin)] = 0.0
+            short[self.is_on_margin] = 0.0
         return short
+
+    def slack_strokes(self, window: Window) -> tuple[Array, Array]:
+        """Each violator, and the nearest place on its margin. A curved margin has no strokes."""
+        w = self.solution.w
+        if w is None or not w.any():
+            return self.points[:0], self.points[:0]
+        short = self.slacks > 0
+        rises = (self.signs * self.slacks)[short]
+        return self.points[short], window.feet(self.points[short], w, rises)
+
+    @property
+    def margin_span(self) -> float:
+        """The range of y·score and of the margin, or 0 if that is only rounding."""
+        margins = np.append((self.signs * self.scores)[self.kept], self.level)
+        is_flat = self.has_row_sets and self.is_on_margin[self.kept].all()
+        return 0.0 if is_flat else float(np.ptp(margins))
+
+    @property
+    def no_boundary_note(self) -> str:
+        """What to say of a window in which the score does not change sign."""
+        if self.hides_mirrors:
+            return "No boundary in view: it runs between φ(x) and −φ(x), which is not drawn."
+        if self.program.one_class and self.is_on_margin[self.kept].all():
+            return "No boundary in view: it has shrunk onto the rows, which all lie on it."
+        is_positive = np.median(self.scores[self.kept]) >= 0
+        return f"No boundary in view: all of it is predicted {'+1' if is_positive else '−1'}."
 
 
 def require_solution(solution: Any) -> Solution:

@@ -37,6 +37,12 @@ def serve(root, cells):
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
     ]
+    # Otherwise a second thread may answer the explorer while a cell keeps the kernel busy.
+    settings = root / "CONFIG/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "kernels-settings.jupyterlab-settings").write_text(
+        '{"commsOverSubshells": "disabled"}'
+    )
     private = {f"JUPYTER_{kind}_DIR": str(root / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
     environment = os.environ | private | {"JUPYTER_TOKEN": token, "IPYTHONDIR": str(root / "ipy")}
     command = [sys.executable, "-m", "jupyterlab", *options]
@@ -55,8 +61,8 @@ def is_listening(port):
 
 
 @contextmanager
-def run_notebook(root, cells):
-    """The page of a notebook that has been run, once its explorer shows."""
+def run_notebook(root, cells, until=".qpforms .plane"):
+    """The page of a notebook that is being run, once a selector matches."""
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert chromium, "Install Chromium (apt install chromium), or set CHROMIUM to its path."
     with serve(root, cells) as address, sync_playwright() as playwright:
@@ -65,7 +71,7 @@ def run_notebook(root, cells):
         page.goto(address)
         page.get_by_text("| Idle").wait_for(timeout=90_000)
         command(page, "notebook:run-all-cells")
-        page.locator(".qpforms .plane").first.wait_for(timeout=120_000)
+        page.locator(until).first.wait_for(timeout=120_000)
         yield page
         browser.close()
 
@@ -75,8 +81,26 @@ def command(page, name, arguments=None):
     page.evaluate(script, [name, arguments or {}])
 
 
+def reload(page):
+    page.reload()
+    page.get_by_text("| Idle").wait_for(timeout=90_000)
+
+
 def python(page, expression):
     return literal_eval(page.evaluate(KERNEL_CALL, expression))
+
+
+def start(page, code):
+    """Give the kernel some code, and do not wait for it."""
+    script = """(code) => {
+        window.jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({ code });
+    }"""
+    page.evaluate(script, code)
+
+
+def restart(page):
+    page.evaluate("() => window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    page.get_by_text("| Idle").wait_for(timeout=90_000)
 
 
 def pixel(explorer, point):

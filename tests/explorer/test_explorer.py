@@ -1,14 +1,19 @@
 """The explorer's Python half. `set_state` is how the browser's changes arrive."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import IN_THE_NOTE, blobs, build
+from conftest import blobs, build
+from matplotlib.path import Path
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer
 
 import qpforms as qp
+from qpforms.explorer import claims, widget
+from qpforms.explorer.axis import axis
 
 
 def scene(explorer):
@@ -17,7 +22,7 @@ def scene(explorer):
     return json.loads(state["_scene"], parse_constant=pytest.fail)
 
 
-@pytest.mark.parametrize("name", IN_THE_NOTE)
+@pytest.mark.parametrize("name", qp.PROGRAMS)
 @pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
 @pytest.mark.parametrize("d", [1, 2])
 def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):
@@ -35,9 +40,80 @@ def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):
         for curve in drawn[key]:
             scores = truth.decision_function(np.array(curve)[:, :d])
             assert_allclose(abs(scores), level, atol=0.03 if kernel else 1e-9)
-    report = qp.check_propositions(X, nu=0.73, C=0.4, kernel=kernel)
+
+
+@pytest.mark.parametrize(
+    ("name", "propositions"),
+    [
+        ("soft_margin", []),
+        ("one_class_nu", [1]),
+        ("one_class_c", [3]),
+        ("paired", [2]),
+        ("paired_no_offset", [2, 3]),
+    ],
+)
+def test_the_verdicts_are_about_the_chosen_program(name, propositions):
+    explorer = qp.explore(*blobs(0, n=20, d=2), program=name, C=0.4, nu=0.73)
+    checks = claims.checks_of(explorer.solution)
+    assert [check.name for check in checks] == [f"Proposition {k}" for k in propositions]
+    for check in checks:
+        assert explorer.solution.title in [side.title for side in check.solutions]
     verdicts = explorer.get_state()["_verdicts"]
-    assert verdicts == [[check.name, check.verdict, check.reason] for check in report]
+    assert verdicts == [[check.name, "holds", check.reason] for check in checks]
+
+
+@pytest.mark.parametrize(("columns", "gamma"), [([0, 1], 10), ([0, 1], 3000), ([3], 1)])
+def test_every_point_is_on_its_own_side(columns, gamma):
+    cancer = load_breast_cancer()
+    X = cancer.data[:, columns]
+    explorer = qp.explore(X, cancer.target, kernel=qp.RBF(gamma))
+    drawn = scene(explorer)
+    at = X if len(columns) == 2 else np.column_stack([X, np.full(len(X), drawn["lane"])])
+    rings_around = sum(Path(ring).contains_points(at).astype(int) for ring in drawn["region"])
+    assert (rings_around % 2 == explorer.solution.predict(X)).all()
+
+
+def test_an_uncertified_point_makes_no_claims_about_rows(monkeypatch):
+    monkeypatch.setattr(widget, "SETTINGS", replace(widget.SETTINGS, time_limit=1e-9))
+    explorer = qp.explore(*blobs(0, d=2), program="hard_margin", kernel=qp.RBF(0.5))
+    drawn = scene(explorer)
+    assert explorer.solution.status == "limit" and "without proof" in drawn["note"]
+    assert not drawn.keys() & {"ringed", "support", "cases", "duals"}
+    assert "support vectors" not in drawn["values"]
+
+
+def test_a_missing_boundary_is_explained():
+    drawn = scene(qp.explore([1, 2, 3, 4], [0, 1, 1, 1], C=1e-6))
+    assert not drawn["boundary"] and "all of it is predicted +1" in drawn["note"]
+
+
+def test_a_series_names_its_axis_and_each_class_has_a_lane():
+    drawn = scene(qp.explore(pd.Series([1, 2, 3, 4], name="dose"), [0, 1, 0, 1]))
+    assert drawn["axes"][0]["name"] == "dose" and drawn["lane"] > 0
+    assert {start[1] for start, _ in drawn["slacks"]} == {drawn["lane"], -drawn["lane"]}
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_the_axes_and_sliders_follow_rescaled_points(factor):
+    X, y = blobs(0, d=2)
+    explorer = qp.explore(X, y)
+    explorer.points = np.column_stack([factor * X, y])
+    drawn, fresh = scene(explorer), scene(qp.explore(factor * X, y))
+    for part in ("axes", "decades", "kernels"):
+        assert drawn[part] == fresh[part]
+
+
+@pytest.mark.parametrize("centre", [0, 3, -1e4, 1.7e9])
+@pytest.mark.parametrize("span", [1e-4, 0.03, 7, 4e5, 1e30])
+def test_tick_labels_are_short_and_true(centre, span):
+    drawn = axis(centre - span, centre + span, "x")
+    formula = compile(drawn["name"].replace("−", "-"), "name", "eval")
+    assert len(drawn["ticks"]) >= 2
+    places, labels = zip(*drawn["ticks"], strict=True)
+    written = [float(label.replace("−", "-")) for label in labels]
+    assert max(len(label.lstrip("−")) for label in labels) <= 5
+    # Floats near 1.7e9 are themselves a two-hundredth of the finest step apart.
+    assert_allclose(eval(formula, {"x": np.array(places)}), written, atol=np.diff(written)[0] / 50)
 
 
 def test_edits_are_read_back_and_leave_the_callers_data_alone():
@@ -54,7 +130,7 @@ def test_edits_are_read_back_and_leave_the_callers_data_alone():
     assert scene(explorer)["axes"][0]["high"] > 50
 
 
-def test_the_verdicts_follow_every_change():
+def test_the_report_follows_every_change():
     explorer = qp.explore([1, 5, 8])
     changes = {"C": 1 / 8, "nu": 0, "points": [[2, 1], [3, 1]], "kernel": qp.RBF(1)}
     for name, value in changes.items():
@@ -71,6 +147,7 @@ def test_the_verdicts_wait_for_the_mouse_to_let_go():
     explorer.set_state({"_held": True})
     explorer.set_state({"nu": 0})
     assert explorer.solution.parameter == 0 and explorer.get_state()["_verdicts"] == before
+    assert explorer.get_state()["_judged"] < scene(explorer)["number"]
     assert explorer.report[0].verdict == "not_applicable"
     explorer.set_state({"_held": False})
     assert explorer.get_state()["_verdicts"][0][1] == "not_applicable" != before[0][1]
@@ -135,3 +212,15 @@ def test_a_refused_change_leaves_the_state():
         with pytest.raises(qp.InputError):
             explorer.points = points
     assert explorer.X.ravel().tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("edit", [{"C": -1}, {"nu": 2}, {"kernel": {"name": "RBF", "gamma": -1}}])
+def test_a_refused_edit_from_the_browser_is_answered(edit, monkeypatch):
+    explorer = qp.explore([1, 2, 3])
+    before = scene(explorer)["state"]
+    sent = []
+    monkeypatch.setattr(explorer, "_send", lambda message, buffers=None: sent.append(message))
+    explorer.set_state(edit)
+    (name,) = edit
+    assert sent[0]["state"] == {name: before[name]} and "must be" in sent[1]["content"]["refused"]
+    assert scene(explorer)["state"] == before

@@ -45,7 +45,9 @@ def solve(
     centred, centre = _centred(_capped(form))
     start = decomposition.start(centred) if warm is None else balanced(centred, warm.gamma[0])
     state = DualState(centred, start)
-    steps = record_steps(state, enough_gap or HANDOVER_GAP, clock) if record else None
+    steps = None
+    if record:
+        steps = record_steps(state, enough_gap or HANDOVER_GAP, clock, is_hard=may_overlap)
     decomposition.solve(state, clock, HANDOVER_GAP if is_narrow else enough_gap)
     found = state.estimate()
     w, t = found.x[: form.d], found.x[form.d :]

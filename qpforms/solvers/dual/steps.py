@@ -29,7 +29,8 @@ class Steps:
     objective : ndarray, shape (entries,)
         The dual objective.
     gap : ndarray, shape (entries,)
-        The primal objective, at its best offset, less the dual one.
+        The primal objective, at its best offset, less the dual one. A hard margin's w is first
+        scaled to meet every constraint, so its gap is infinite until w separates the classes.
     """
 
     pair: Index
@@ -40,13 +41,18 @@ class Steps:
     def __len__(self) -> int:
         return len(self.pair)
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether the record ends because it is full, so that the solve went on without it."""
+        return len(self) > MAX_STEPS
+
 
 def require_recordable(form: Form) -> None:
     if form.n > MAX_ROWS:
         raise InputError(f"record takes at most {MAX_ROWS:,} rows, not {form.n:,}.")
 
 
-def record_steps(state: DualState, tol: float, clock: Clock) -> Steps:
+def record_steps(state: DualState, tol: float, clock: Clock, *, is_hard: bool) -> Steps:
     """Run plain SMO on all rows, one step at a time, until the relative gap is below tol."""
     index = state.by_group(np.arange(state.form.n))
     block = state.block(index)
@@ -57,8 +63,25 @@ def record_steps(state: DualState, tol: float, clock: Clock) -> Steps:
         state.v[index] = block.v[:-1]
         state.G[index] = block.G[:-1]
         value, gap = state.values()
+        if is_hard:
+            gap = max(_hard_margin_objective(state) - value, 0.0)
         history.append((row_at[pair], np.abs(state.v), value, gap))
         is_solved = gap <= tol * abs(value) or block.violation() <= state.resolution()
         if is_solved or len(history) > MAX_STEPS or not clock.tick("SMO"):
             return Steps(*map(np.array, zip(*history, strict=True)))
         block.steps(1, 0.0, pair)
+
+
+def _hard_margin_objective(state: DualState) -> float:
+    """½|w|² at the least multiple of w that meets every margin.
+
+    The state's own gap would charge each shortfall at the huge caps that stand in for none.
+    """
+    form = state.form
+    margins = form.q - state.signs * state.G  # y·<w, x>
+    least = margins.min()
+    if form.has_offset:  # the best b gives both classes the same least margin
+        least = (margins[state.signs > 0].min() + margins[state.signs < 0].min()) / 2
+    if least <= 0:
+        return np.inf
+    return float(np.abs(state.v) @ margins / (2 * least**2))

@@ -1,0 +1,57 @@
+"""The part of the plane that the explorer shows, and the settings that suit the data's size."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from qpforms.data.kernels.functions import RBF, Kernel, Polynomial
+from qpforms.form.programs import Program
+from qpforms.numerics.arrays import Array
+from qpforms.plot.plane import Window
+
+PAD = 0.12  # of the data's span on each side, as room to drag a point into
+LEAST_FILL = 0.5  # of an axis: points that need less of it get a new frame
+# How many powers of ten each slider reaches beyond the values that suit the data.
+C_REACH, GAMMA_REACH = 3, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    window: Window
+    gamma: float  # one over the points' variance: a kernel of about their own width
+    shows_mirrors: bool
+    shows_origin: bool
+
+    @classmethod
+    def around(cls, X: Array, program: Program, kernel: Kernel | None) -> "Frame":
+        shows_mirrors = kernel is None and program.paired
+        shows_origin = kernel is None and not program.labelled
+        shown = np.vstack([X, -X]) if shows_mirrors else X
+        window = Window.around(shown, with_origin=shows_origin, pad=PAD)
+        variance = float(X.var(axis=0).sum()) or 1.0
+        return cls(window, float(f"{1 / variance:.3g}"), shows_mirrors, shows_origin)
+
+    def serves_for(self, fresh: "Frame", X: Array, *, may_zoom: bool) -> bool:
+        """Whether the axes can stay still, as they should under the mouse."""
+        if (self.shows_mirrors, self.shows_origin) != (fresh.shows_mirrors, fresh.shows_origin):
+            return False
+        is_sliver = (fresh.window.span < LEAST_FILL * self.window.span).any()
+        return self.window.holds(X) and not (may_zoom and is_sliver)
+
+    @property
+    def kernels(self) -> dict[str, Kernel | None]:
+        return {
+            "linear": None,
+            "RBF": RBF(self.gamma),
+            "polynomial": Polynomial(3, self.gamma, 1.0),
+        }
+
+    @property
+    def decades(self) -> dict[str, list[int]]:
+        """The sliders' ends. C·|x|² matters for a linear kernel, and C alone for an RBF."""
+        centre = round(math.log10(self.gamma))
+        return {
+            "C": [min(centre, 0) - C_REACH, max(centre, 0) + C_REACH],
+            "gamma": [centre - GAMMA_REACH, centre + GAMMA_REACH],
+        }
