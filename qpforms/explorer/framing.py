@@ -11,7 +11,8 @@ from qpforms.numerics.arrays import Array
 from qpforms.plot.plane import Window
 
 PAD = 0.12  # of the data's span on each side, as room to drag a point into
-LEAST_FILL = 0.5  # of an axis: points that need less of it get a new frame
+TO_SCALE_FILL = 0.6  # of each axis: a small picture cannot spare more for a common unit
+ZOOM_FILL = 0.5  # of an axis: points that need less of it get a new frame
 # How many powers of ten each slider reaches beyond the values that suit the data.
 C_REACH, GAMMA_REACH = 3, 2
 
@@ -28,7 +29,7 @@ class Frame:
         shows_mirrors = kernel is None and program.paired
         shows_origin = kernel is None and not program.labelled
         shown = np.vstack([X, -X]) if shows_mirrors else X
-        window = Window.around(shown, with_origin=shows_origin, pad=PAD)
+        window = Window.around(shown, with_origin=shows_origin, pad=PAD, least_fill=TO_SCALE_FILL)
         variance = float(X.var(axis=0).sum()) or 1.0
         return cls(window, float(f"{1 / variance:.3g}"), shows_mirrors, shows_origin)
 
@@ -36,7 +37,7 @@ class Frame:
         """Whether the axes can stay still, as they should under the mouse."""
         if (self.shows_mirrors, self.shows_origin) != (fresh.shows_mirrors, fresh.shows_origin):
             return False
-        is_sliver = (fresh.window.span < LEAST_FILL * self.window.span).any()
+        is_sliver = (fresh.window.span < ZOOM_FILL * self.window.span).any()
         return self.window.holds(X) and not (may_zoom and is_sliver)
 
     @property

@@ -9,6 +9,7 @@ import scipy.sparse.linalg
 from qpforms.numerics.arrays import Array, Matrix
 
 ASPECT = 4 / 3
+LEAST_FILL = 0.2  # of an axis: with less, the points are squeezed into a corner or a strip
 SAMPLED_ROWS = 5000
 POINT_SPAN = 1e-3  # of its distance from 0: the least window around a constant column
 
@@ -20,18 +21,26 @@ class Window:
     is_to_scale: bool  # both axes have one unit, so right angles look right
 
     @classmethod
-    def around(cls, points: Array, *, with_origin: bool = False, pad: float = 0.1) -> "Window":
-        """The origin is left out if showing it would squeeze the points into a corner."""
+    def around(
+        cls,
+        points: Array,
+        *,
+        with_origin: bool = False,
+        pad: float = 0.1,
+        least_fill: float = LEAST_FILL,
+    ) -> "Window":
+        """The origin and a common unit are given up if the points would then fill too little."""
         low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
         reach = np.maximum(high, 0) - np.minimum(low, 0)
-        if with_origin and ((reach <= 5 * (high - low)) | (high == low)).all():
+        if with_origin and ((LEAST_FILL * reach <= high - low) | (high == low)).all():
             low, high = np.minimum(low, 0), np.maximum(high, 0)
         centre = (low + high) / 2
         span = high - low
         span = np.where(span > 0, span, np.maximum(span.max() or 1.0, POINT_SPAN * np.abs(centre)))
-        is_to_scale = len(span) == 2 and bool(span.max() <= 5 * span.min())
+        to_scale = np.maximum(span, span[::-1] * [ASPECT, 1 / ASPECT])
+        is_to_scale = len(span) == 2 and bool((span >= least_fill * to_scale).all())
         if is_to_scale:
-            span = np.maximum(span, [span[1] * ASPECT, span[0] / ASPECT])
+            span = to_scale
         return cls(centre - (0.5 + pad) * span, centre + (0.5 + pad) * span, is_to_scale)
 
     @property

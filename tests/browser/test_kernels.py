@@ -9,12 +9,19 @@ import qpforms as qp
 explorer = qp.explore([[1, 1], [2, 3], [3, 1]])
 explorer
 """
-# With an empty cache the first solve compiles its loops, which is what brings up the bar.
+# With an empty cache the first solve compiles its loops, which is when users meet the bar.
 COLD_SOLVE = """
 import os
 os.environ["NUMBA_CACHE_DIR"] = "cache"
 import qpforms as qp
 qp.solve(qp.soft_margin([0, 1, 2, 3], [0, 1, 0, 1], C=1, kernel=qp.RBF(1)), progress=True)
+"""
+WAIT = """
+import time
+from qpforms.numerics.clock import Clock
+with Clock(progress=True) as clock:
+    while clock.tick("waiting") and not os.path.exists("gate"):
+        time.sleep(0.05)
 """
 
 
@@ -35,9 +42,11 @@ def test_after_a_restart_an_edit_marks_the_picture(tmp_path):
 
 
 def test_a_progress_bar_leaves_nothing_in_a_saved_notebook(tmp_path):
-    with run_notebook(tmp_path, [COLD_SOLVE], until=".jp-OutputArea >> text=it/s") as page:
-        output = page.locator(".jp-OutputArea")
-        expect(output).to_contain_text("optimal", timeout=120_000)
+    with run_notebook(tmp_path, [COLD_SOLVE, WAIT], until=".jp-OutputArea >> text=optimal") as page:
+        output, waiting = page.locator(".jp-OutputArea").all()
+        expect(waiting).to_contain_text("waiting: ")
+        (tmp_path / "gate").touch()
+        expect(waiting).to_have_text("")
         command(page, "docmanager:save")
         restart(page)
         reload(page)

@@ -9,6 +9,12 @@ import { residualBar, Staleness, verdictLine } from "./status.js";
 
 const div = (name, ...children) => html("div", { class: name }, ...children);
 
+/** JupyterLab would take the arrows, digits and Enter as its own shortcuts. It keeps the others. */
+function keepPlainKeys(event) {
+  const isShortcut = event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter");
+  if (!isShortcut && event.key !== "Escape") event.stopPropagation();
+}
+
 function render({ model, el }) {
   let scene = JSON.parse(model.get("_scene"));
   const refusal = html("div", { class: "refusal", role: "alert" });
@@ -19,8 +25,8 @@ function render({ model, el }) {
     model.save_changes();
   };
 
-  // The attribute keeps JupyterLab from taking the arrow keys and digits as its own shortcuts.
-  const root = html("div", { class: "qpforms", "data-lm-suppress-shortcuts": true });
+  const root = div("qpforms");
+  root.addEventListener("keydown", keepPlainKeys);
   const staleness = new Staleness(model, root);
   const history = new History(model, set);
   const controls = settings(model, set, refuse);
@@ -84,7 +90,7 @@ function render({ model, el }) {
     residuals.replaceChildren(...Object.entries(scene.residuals ?? {}).flatMap(residualBar));
   }
 
-  // Messages lie over the pictures or below them, so that nothing moves under the pointer.
+  // Messages lie beside the plane or below it, so that it never moves under the pointer.
   const left = div("left", title, plane.root, hint, refusal);
   const right = div("right", staleness.banner, values, note, duals.root, residuals);
   root.append(controls.root, tools.root, div("panels", left, right), verdicts);
