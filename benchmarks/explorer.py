@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-import qpforms as qp
 from benchmarks.common import header, row
 from tests.browser.lab import pixel, python, run_notebook
 
@@ -53,7 +52,8 @@ def drag(page, program, kernel):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as root, run_notebook(Path(root), [SETUP]) as page:
         header("program", "kernel", "median, ms", "95th percentile")
+        offered = python(page, "list(explorer._setup['programs'])")
         for kernel in ("None", "qp.RBF(0.5)"):
             # These classes overlap, so a drag leaves the hard margin's scene as it is.
-            for program in (name for name in qp.PROGRAMS if name != "hard_margin"):
+            for program in (name for name in offered if name != "hard_margin"):
                 row(program, kernel, *drag(page, program, kernel))

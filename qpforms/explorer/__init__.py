@@ -30,7 +30,7 @@ def explore(
     y : array_like, shape (n,), optional
         Two labels.
     program : str, optional
-        By default "soft_margin" if there are labels, and "one_class_nu" if not.
+        Any but a regression. By default "soft_margin" with labels, and "one_class_nu" without.
     C : float, default 1
     nu : float, default 0.5
     kernel : RBF, optional

@@ -9,6 +9,7 @@ from qpforms.data.kernels.functions import RBF, Kernel, Polynomial
 from qpforms.form.programs import Program
 from qpforms.numerics.arrays import Array
 from qpforms.plot.plane import Window
+from qpforms.plot.view import needs_origin
 
 PAD = 0.12  # of the data's span on each side, as room to drag a point into
 TO_SCALE_FILL = 0.6  # of each axis: a small picture cannot spare more for a common unit
@@ -27,7 +28,7 @@ class Frame:
     @classmethod
     def around(cls, X: Array, program: Program, kernel: Kernel | None) -> "Frame":
         shows_mirrors = kernel is None and program.paired
-        shows_origin = kernel is None and not program.labelled
+        shows_origin = needs_origin(program, kernel)
         shown = np.vstack([X, -X]) if shows_mirrors else X
         window = Window.around(shown, with_origin=shows_origin, pad=PAD, least_fill=TO_SCALE_FILL)
         variance = float(X.var(axis=0).sum()) or 1.0

@@ -33,6 +33,10 @@ NO_CLASSIFIER = (
     "w = 0, so there is no classifier: the origin lies amid the points. "
     "Drag them to one side of it{remedy}, or choose the RBF kernel."
 )
+CLASSES_CANCEL = (
+    "w = 0, so there is no classifier: the classes overlap too much for so small a ν. Raise ν, or "
+    "drag them apart."
+)
 UNCERTIFIED = (
     "The solver stopped without proof of optimality. This is where it got to, and which rows are "
     "support vectors is not known."
@@ -62,8 +66,8 @@ def describe(
         return scene
     view = View(solution)
     scene["title"] = title(solution)
-    if solution.infeasibility is not None:
-        return scene | _overlap(view, solution.infeasibility)
+    if view.overlap is not None:
+        return scene | _overlap(view, view.overlap)
     if solution.classifier is None:
         return scene | {"note": NO_POINT}
 
@@ -71,7 +75,8 @@ def describe(
     scene["residuals"] = {name: f"{value:.0e}" for name, value in residuals.items()}
     if solution.degenerate:
         remedy = ", raise ν" if program.parameter == "nu" else ""
-        return scene | {"note": NO_CLASSIFIER.format(remedy=remedy)}
+        note = CLASSES_CANCEL if program.labelled else NO_CLASSIFIER.format(remedy=remedy)
+        return scene | {"note": note}
     scene |= _geometry(view, window, scene["lane"])
     scene["values"] = _values(view)
     if solution.status != Status.OPTIMAL:
@@ -83,7 +88,7 @@ def describe(
 
 def _overlap(view: View, weights: Array) -> Scene:
     common = [] if view.has_kernel else on_sheet(weights[None] @ view.points).tolist()
-    return {"note": INFEASIBLE, "ringed": np.flatnonzero(weights).tolist(), "common": common}
+    return {"note": INFEASIBLE, "ringed": np.flatnonzero(weights).tolist(), "starred": common}
 
 
 def _geometry(view: View, window: Window, lane: float) -> Scene:
@@ -93,11 +98,13 @@ def _geometry(view: View, window: Window, lane: float) -> Scene:
     slacks = np.stack([on_sheet(ends) for ends in view.slack_strokes(window)], axis=1)
     if lane and len(slacks):
         slacks[:, :, 1] = lane * view.signs[view.slacks > 0, None]
+    centre = view.solution.w
     return {
         "region": [outline.tolist() for outline in region],
         "boundary": [curve.tolist() for curve in field.curves(0.0)],
         "margins": [curve.tolist() for curve in margins],
         "slacks": slacks.tolist(),
+        "starred": on_sheet(centre[None]).tolist() if view.is_ball and centre is not None else [],
     }
 
 
@@ -135,7 +142,12 @@ def _values(view: View) -> str:
     solution = view.solution
     values = [f"objective {solution.objective:.5g}"]
     if solution.w is not None:
-        values.append(f"w = ({', '.join(f'{entry:.3g}' for entry in solution.w)})")
+        name = "centre w (green)" if view.is_ball else "w"
+        values.append(f"{name} = ({', '.join(f'{entry:.3g}' for entry in solution.w)})")
+    if solution.radius is not None:
+        values.append(f"radius {solution.radius:.3g}")
+    if solution.b is not None and solution.rho is not None:
+        values.append(f"ρ = {solution.rho:.3g}")
     if not view.has_row_sets:
         return "; ".join(values)
     if solution.offset_interval is not None:

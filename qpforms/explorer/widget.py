@@ -32,6 +32,7 @@ MAX_ROWS = 2000
 LABEL_WIDTH = 16  # characters of a label on a button
 SETTINGS = engine.Settings(time_limit=5.0, progress=False)
 STATE = ("points", "program", "C", "nu", "kernel")
+KERNEL_NAMES: dict[type, str] = {type(None): "linear", RBF: "RBF", Polynomial: "polynomial"}
 SCRIPTS = ("dom", "panel", "pictures", "controls", "editing", "status", "view")
 
 
@@ -103,6 +104,7 @@ class Explorer(anywidget.AnyWidget):
             "programs": {
                 name: {"title": text.title(each), "parameter": each.parameter}
                 for name, each in TABLE.items()
+                if not each.regression
             },
             "labels": [text.clip(label, LABEL_WIDTH) for label in self._classes],
             "points": points,
@@ -181,8 +183,7 @@ class Explorer(anywidget.AnyWidget):
             needs = "points of both labels" if program.labelled else "a point"
             raise InputError(f"{program.name} needs {needs}: add some with the buttons above.")
         data = Data.read(self.X, self.y, labelled=program.labelled, kernel=self.kernel)
-        value = {"C": self.C, "nu": self.nu, None: np.inf}[program.parameter]
-        return Task(program, replace(data, columns=self._columns), value)
+        return Task.at(program, replace(data, columns=self._columns), {"C": self.C, "nu": self.nu})
 
     def _send_verdicts(self) -> None:
         """The checks are most of the work, so they wait until the mouse lets go."""
@@ -246,11 +247,17 @@ class Explorer(anywidget.AnyWidget):
 
 
 def _read_program(name: object) -> Program:
-    return find_program(name)
+    program = find_program(name)
+    if program.regression:
+        raise InputError(
+            f"program {program.name} is a regression, but the explorer's points have only a class. "
+            "Solve it, and draw its tube with qpforms.plot.boundary."
+        )
+    return program
 
 
-def _kernel_name(kernel: Kernel | None) -> str:
-    return {type(None): "linear", RBF: "RBF", Polynomial: "polynomial"}.get(type(kernel), "custom")
+def _kernel_name(kernel: object) -> str:
+    return KERNEL_NAMES.get(type(kernel), "custom")
 
 
 def _kernel_to_json(kernel: Kernel | None) -> dict[str, Any]:
@@ -259,8 +266,8 @@ def _kernel_to_json(kernel: Kernel | None) -> dict[str, Any]:
 
 
 def _series_name(X: TableLike) -> tuple[str] | None:
-    name = getattr(X, "name", None) if np.ndim(X) == 1 else None
-    return None if name in (None, "") else (str(name),)
+    name = None if frames.is_frame(X) else getattr(X, "name", None)
+    return None if name is None or name == "" else (str(name),)
 
 
 def _require_few(n: int) -> None:

@@ -83,8 +83,8 @@ def convergence(solution: Solution, ax: "Axes | None" = None) -> "Axes":
         series["optimum − dual"] = solution.objective - steps.objective
     floor = EPS * (np.abs(steps.objective).max() or 1.0)
     for (label, values), (color, marker) in zip(series.items(), style.SERIES, strict=False):
-        look = {"color": color, "marker": marker if len(steps) <= MARKED_STEPS else ""}
-        ax.plot(np.maximum(values, floor), label=label, markersize=4, **look)
+        mark = marker if len(steps) <= MARKED_STEPS else ""
+        ax.plot(np.maximum(values, floor), label=label, color=color, marker=mark, markersize=4)
     # A logarithmic axis never reaches 0, and the optimum is itself known only to its proven gap.
     noise = max(floor, (solution.gap or 0.0) * abs(solution.objective))
     if solution.status == Status.OPTIMAL and any((v <= noise).any() for v in series.values()):

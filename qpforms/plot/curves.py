@@ -11,7 +11,8 @@ from qpforms.paths.solution_path import Path
 from qpforms.plot import style
 from qpforms.plot.lettering import finish
 from qpforms.plot.view import View
-from qpforms.results.solution import DEGENERATE, Solution
+from qpforms.results.degeneracy import DEGENERATE
+from qpforms.results.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +55,8 @@ def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
     if ax.lines and not against_nu:
         ax.set_xscale("log")
     # If w = 0 at the top of a path, then it is all along it.
-    note = f"{DEGENERATE}." if path.at(values[-1]).degenerate else None
+    top = path.at(values[-1])
+    note = f"{DEGENERATE}. {top.advice or ''}" if top.degenerate else None
     return finish(ax, f"Path of {path.title}", "ν" if against_nu else "C", label, note=note)
 
 

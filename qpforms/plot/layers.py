@@ -8,7 +8,7 @@ import numpy as np
 from qpforms import extras
 from qpforms.numerics.arrays import Array
 from qpforms.plot import style
-from qpforms.plot.plane import Window, main_coordinate
+from qpforms.plot.plane import Window, main_direction
 from qpforms.plot.view import View
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ def rows(ax: "Axes", view: View, at: Array, *, support: bool = True) -> None:
         chosen = shown & view.is_support
         style.dots(ax, at[chosen], "support vector", alpha=0.55, zorder=1.5, **disc)
         chosen = shown & view.is_on_margin
-        ring(ax, at[chosen], "on the margin", max(size, 8) if chosen.sum() < 100 else size)
+        name = "on the tube's edge" if view.program.regression else "on the margin"
+        ring(ax, at[chosen], name, max(size, 8) if chosen.sum() < 100 else size)
 
 
 def ring(ax: "Axes", at: Array, label: str, size: float = 13) -> None:
@@ -47,20 +48,32 @@ def slacks(ax: "Axes", starts: Array, feet: Array) -> None:
     style.segments(ax, starts[shown], feet[shown], label, **look)
 
 
-def score_slacks(ax: "Axes", view: View, at: Array, axis: int) -> None:
-    """The slacks in a picture that has the score along one axis."""
-    short = (view.slacks > 0) & np.isfinite(at).all(axis=1)
+def slacks_along(ax: "Axes", at: Array, moves: Array, axis: int) -> None:
+    """The slacks in a picture in which each row reaches its margin by a move along one axis."""
+    short = (moves != 0) & np.isfinite(at).all(axis=1)
     feet = at[short]
-    feet[:, axis] += (view.signs * view.slacks)[short]
+    feet[:, axis] += moves[short]
     slacks(ax, at[short], feet)
 
 
 def levels(ax: "Axes", view: View) -> list[tuple[float, dict[str, Any]]]:
     """The scores of the boundary and the margins, each with its line's look."""
-    solid = {"color": style.ink(ax), "linewidth": 1.5, "zorder": 3.5}
-    dashed = solid | {"linewidth": 1.0, "linestyle": "--"}
-    margins = [(1.0, dashed | {"label": "margin"}), (-1.0, dashed)] if view.level else []
-    return [(0.0, solid | {"label": "boundary"}), *margins]
+    name = "margin" if view.solution.rho is None else f"margin ±ρ = ±{view.level:.3g}"
+    margins = zip(view.margin_levels, (name, None), strict=False)
+    return [(0.0, solid(ax, "boundary")), *((level, dashed(ax, label)) for level, label in margins)]
+
+
+def solid(ax: "Axes", label: str | None) -> dict[str, Any]:
+    return {"color": style.ink(ax), "linewidth": 1.5, "zorder": 3.5, "label": label}
+
+
+def dashed(ax: "Axes", label: str | None) -> dict[str, Any]:
+    return solid(ax, label) | {"linewidth": 1.0, "linestyle": "--"}
+
+
+def star(ax: "Axes", at: Array, label: str) -> None:
+    """A point that is no row."""
+    style.dots(ax, at[None], label, marker="*", markersize=14, color=style.GREEN, zorder=5)
 
 
 def curves(ax: "Axes", pieces: list[Array], **look: Any) -> None:
@@ -75,7 +88,7 @@ def shade(ax: "Axes", outlines: list[Array]) -> None:
         Path = extras.require("matplotlib.path", "notebook").Path
         patches = extras.require("matplotlib.patches", "notebook")
         path = Path.make_compound_path(*(Path(outline, closed=True) for outline in outlines))
-        ax.add_patch(patches.PathPatch(path, color=style.BLUE, alpha=0.07, linewidth=0, zorder=0))
+        ax.add_patch(patches.PathPatch(path, **style.TINT))
 
 
 def frame(ax: "Axes", window: Window, *, with_origin: bool) -> None:
@@ -91,9 +104,10 @@ def abscissa(view: View) -> tuple[Array, str]:
     """What a score is drawn against where the rows are not points of a plane, and its name."""
     if view.is_spatial:
         return view.points[:, 0], view.axis_names[0]
-    w = view.solution.primal.get("w")
+    X = view.table[0]
+    w = None if view.has_kernel else view.solution.primal.get("w")
     name = "main direction of X" if w is None else "main direction orthogonal to w"
-    return view.mirrored(main_coordinate(view.table[0], w)), name
+    return view.mirrored(X @ main_direction(X, w)), name
 
 
 def line_samples(along: Array) -> Array:
@@ -117,5 +131,12 @@ def rug(ax: "Axes", view: View) -> None:
 
 
 def score_name(view: View) -> str:
+    if view.is_ball:
+        return f"score ½(R² − ‖{'φ(x)' if view.has_kernel else 'x'} − w‖²)"
     offset = {"b": " + b", "rho": " − ρ", None: " − 1" * view.program.one_class}
     return f"score {view.product_name}{offset[view.program.offset]}"
+
+
+def ranks(values: Array) -> Array:
+    """Each value's place among them, as a share from 0 to 1."""
+    return (values.argsort().argsort() + 0.5) / len(values)

@@ -57,8 +57,14 @@ class Window:
         return points + rises[:, None] * (direction / float(direction @ w))
 
 
-def main_coordinate(X: Matrix, w: Array | None) -> Array:
-    """Each row's place along the direction of greatest variance that is orthogonal to w."""
+def onto_sphere(points: Array, centre: Array, radius: float) -> Array:
+    """The nearest places on a sphere, for points that are outside it."""
+    arms = points - centre
+    return centre + arms * (radius / np.linalg.norm(arms, axis=1, keepdims=True))
+
+
+def main_direction(X: Matrix, w: Array | None) -> Array:
+    """The direction of greatest variance that is orthogonal to w, or 0 if there is none."""
     n, d = X.shape
     rng = np.random.default_rng(0)
     sample: Any = X[np.sort(rng.choice(n, min(n, SAMPLED_ROWS), replace=False))]
@@ -74,8 +80,8 @@ def main_coordinate(X: Matrix, w: Array | None) -> Array:
 
     start = scatter(rng.normal(size=d))
     if d < 2 or not start.any():
-        return np.zeros(n)
+        return np.zeros(d)
     operator: Any = scipy.sparse.linalg.LinearOperator
     _, vectors = scipy.sparse.linalg.eigsh(operator((d, d), scatter), 1, v0=start, tol=1e-6)
     direction = across(vectors[:, 0])
-    return X @ (direction * np.sign(direction[np.abs(direction).argmax()]))
+    return direction * np.sign(direction[np.abs(direction).argmax()])

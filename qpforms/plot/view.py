@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from qpforms.data import inputs
 from qpforms.data.frames import Names
-from qpforms.data.kernels.functions import Precomputed
+from qpforms.data.kernels.functions import Kernel, Precomputed
 from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.form.programs import Program
 from qpforms.numerics.arrays import Array, Index, Matrix, dense
 from qpforms.plot import style
 from qpforms.plot.field import Field
-from qpforms.plot.plane import Window
+from qpforms.plot.plane import Window, onto_sphere
 from qpforms.results import text
 from qpforms.results.solution import Solution, Status, require_classifier
 
@@ -26,7 +26,10 @@ HALVINGS = 5  # of a curved field's cells, which makes them no wider than a pixe
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Arrays cover the program's rows: 2n of them for paired data, the mirror images last."""
+    """Arrays cover the program's rows: 2n of them for paired data, the mirror images last.
+
+    In regression a row stands for both of its constraints.
+    """
 
     solution: Solution
     given_X: TableLike | None = None
@@ -35,7 +38,7 @@ class View:
     def __post_init__(self) -> None:
         require_solution(self.solution)
         if self.solution.program is None:
-            raise InputError("solution is of an edited or foreign QP, for which only kkt draws.")
+            raise InputError("solution is of a foreign QP, for which only kkt draws.")
         if inputs.is_dask(self.solution.scores):
             raise InputError("solution's rows are in Dask, where only kkt draws; fit a sample.")
 
@@ -58,14 +61,21 @@ class View:
         return np.asarray(self.solution.alpha)
 
     @property
+    def overlap(self) -> Array | None:
+        """The row weights that prove a hard margin infeasible."""
+        weights = self.solution.infeasibility
+        return weights if isinstance(weights, np.ndarray) else None
+
+    @property
     def size(self) -> int:
-        overlap = self.solution.infeasibility
-        return len(self.scores if overlap is None else overlap)
+        return len(self.scores if self.overlap is None else self.overlap)
 
     @property
     def level(self) -> float:
         """The value of y·score on the margin. A one-class margin is the boundary itself."""
-        return 0.0 if self.program.one_class else 1.0
+        if self.program.one_class:
+            return 0.0
+        return 1.0 if self.solution.rho is None else float(self.solution.rho)
 
     @property
     def margin_levels(self) -> list[float]:
@@ -75,6 +85,14 @@ class View:
     @property
     def has_kernel(self) -> bool:
         return self.solution.kernel is not None
+
+    @property
+    def is_ball(self) -> bool:
+        return self.program.margin == "half squares"
+
+    @property
+    def shows_origin(self) -> bool:
+        return needs_origin(self.program, self.solution.kernel)
 
     @cached_property
     def table(self) -> tuple[Matrix, Names]:
@@ -138,7 +156,7 @@ class View:
 
     @property
     def class_names(self) -> dict[int, str]:
-        if self.program.one_class:
+        if self.program.one_class or self.program.regression:
             return {1: "data"}
         if self.program.paired:
             return {-1: "−φ(x), label −1" if self.has_kernel else "−x, label −1", 1: "x, label +1"}
@@ -155,14 +173,13 @@ class View:
         solution = self.solution
         data = self.solution.data
         if data is None:
-            unbounded = np.full(self.size, np.inf)
-            return unbounded if solution.beta is None else self.alpha + solution.beta
+            if solution.beta is None:
+                return np.full(self.size, np.inf)
+            return (self.alpha + solution.beta)[: self.size]
         weights = np.tile(data.weights, self.size // len(data.weights))
         if not solution.parameter:
             return np.where(weights > 0, np.inf, 0.0)
-        if self.program.parameter == "nu":
-            return weights / (solution.parameter * weights.sum())
-        return weights * solution.parameter
+        return weights * self.program.cost(S=weights.sum(), **solution.parameters)
 
     @property
     def product_name(self) -> str:
@@ -174,7 +191,7 @@ class View:
 
     def among(self, rows: Index | None) -> NDArray[np.bool_]:
         chosen = np.zeros(self.size, dtype=bool)
-        chosen[[] if rows is None else rows] = True
+        chosen[[] if rows is None else rows % self.size] = True
         return chosen
 
     @property
@@ -201,7 +218,7 @@ class View:
     def field(self, window: Window, levels: Sequence[float], halvings: int = HALVINGS) -> Field:
         """The score across a window of X's own columns, accurate at some levels."""
         score = self.solution.decision_function
-        if not self.has_kernel:
+        if not (self.has_kernel or self.is_ball):
             return Field.affine(score, window)
         shown = self.kept & np.isfinite(self.points).all(axis=1)
         return Field.curved(
@@ -216,19 +233,25 @@ class View:
     @cached_property
     def slacks(self) -> Array:
         """How far each row falls short of its margin, rounding on the margin aside."""
-        short = np.maximum(self.level - self.signs * self.scores, 0.0) * self.kept
+        return self.cleaned(self.level - self.signs * self.scores)
+
+    def cleaned(self, shortfalls: Array) -> Array:
+        """Shortfalls as slacks: 0 for rows that are left out, or on or beyond the margin."""
+        slacks = np.maximum(shortfalls, 0.0) * self.kept
         if self.solution.status == Status.OPTIMAL:
-            short[self.is_on_margin] = 0.0
-        return short
+            slacks[self.is_on_margin] = 0.0
+        return slacks
 
     def slack_strokes(self, window: Window) -> tuple[Array, Array]:
-        """Each violator, and the nearest place on its margin. A curved margin has no strokes."""
+        """Each violator, and the nearest place on its margin. A kernel's margin has no strokes."""
         w = self.solution.w
-        if w is None or not w.any():
-            return self.points[:0], self.points[:0]
         short = self.slacks > 0
-        rises = (self.signs * self.slacks)[short]
-        return self.points[short], window.feet(self.points[short], w, rises)
+        starts = self.points[short]
+        if w is not None and self.solution.radius is not None:
+            return starts, onto_sphere(starts, w, self.solution.radius)
+        if w is None or not w.any():
+            return starts[:0], starts[:0]
+        return starts, window.feet(starts, w, (self.signs * self.slacks)[short])
 
     @property
     def margin_span(self) -> float:
@@ -248,6 +271,11 @@ class View:
         return f"No boundary in view: all of it is predicted {'+1' if is_positive else '−1'}."
 
 
+def needs_origin(program: Program, kernel: Kernel | None) -> bool:
+    """Whether the origin plays a part, as it does where a hyperplane has no second class."""
+    return kernel is None and program.margin in ("one", "zero") and not program.labelled
+
+
 def require_solution(solution: Any) -> Solution:
     if not isinstance(solution, Solution):
         raise InputError(
@@ -259,7 +287,7 @@ def require_solution(solution: Any) -> Solution:
 
 def title(solution: Solution) -> str:
     """The program, and anything that should make a reader doubt the picture."""
-    name = solution.title.replace(", nu =", ", ν =")
+    name = solution.title.replace(", nu =", ", ν =").replace(", epsilon =", ", ε =")
     if solution.degenerate:
         return f"{name}: w = 0, no classifier"
     return name if solution.status == Status.OPTIMAL else f"{name}: {solution.status}"

@@ -93,7 +93,8 @@ def python(page, expression):
 def start(page, code):
     """Give the kernel some code, and do not wait for it."""
     script = """(code) => {
-        window.jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({ code });
+        const { kernel } = window.jupyterapp.shell.currentWidget.sessionContext.session;
+        kernel.requestExecute({ code });
     }"""
     page.evaluate(script, code)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import blobs, build
+from conftest import REGRESSIONS, blobs, build
 from matplotlib.path import Path
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
@@ -22,7 +22,7 @@ def scene(explorer):
     return json.loads(state["_scene"], parse_constant=pytest.fail)
 
 
-@pytest.mark.parametrize("name", qp.PROGRAMS)
+@pytest.mark.parametrize("name", [name for name in qp.PROGRAMS if name not in REGRESSIONS])
 @pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
 @pytest.mark.parametrize("d", [1, 2])
 def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):
@@ -36,10 +36,13 @@ def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):
     assert_allclose(np.array(drawn["duals"]["rows"])[:, 1], truth.alpha)
     assert drawn["ringed"] == truth.on_margin.tolist()
     assert drawn["boundary"] or drawn["margins"]
-    for key, level in (("boundary", 0), ("margins", 1)):
+    margin = truth.rho if name == "nu_svc" else 1
+    for key, level in (("boundary", 0), ("margins", margin)):
         for curve in drawn[key]:
             scores = truth.decision_function(np.array(curve)[:, :d])
-            assert_allclose(abs(scores), level, atol=0.03 if kernel else 1e-9)
+            assert_allclose(
+                abs(scores), level, atol=0.01 * margin if kernel or truth.radius else 1e-9
+            )
 
 
 @pytest.mark.parametrize(
@@ -175,6 +178,8 @@ def test_the_kernel_keeps_its_other_settings():
         ("one_class_nu", [[1, 1, 1], [-1, -1, 1]], "w = 0"),
         ("paired", [[0, 0, 1]], "w = 0"),
         ("soft_margin", [[1, 1, 1], [2, 1, 1]], "both labels"),
+        ("nu_svc", [[0, 0, 1], [2, 2, 1], [0, 2, -1], [2, 0, -1]], "classes overlap"),
+        ("nu_svc", [[0, 0, -1], *[[2, k, 1] for k in range(4)]], "at most 0.4"),
         ("one_class_c", [], "needs a point"),
     ],
 )
@@ -194,6 +199,7 @@ def test_states_without_a_classifier_are_explained_and_left_again(program, point
         ({"X": np.ones(2001)}, "at most 2,000"),
         ({"y": [1, 2, 3]}, "3 classes"),
         ({"program": "ridge"}, "Unknown program"),
+        ({"program": "svr", "y": [0.1, 0.5, 2.0]}, "svr is a regression"),
         ({"C": 0}, "C must be positive"),
         ({"C": None}, "C must be a number"),
         ({"nu": 2}, "nu must be between"),

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from conftest import IN_THE_NOTE, blobs, build, may_fall_short
+from conftest import blobs, build, may_fall_short
 from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose
@@ -226,7 +226,7 @@ def test_offset_shows_the_flat_interval_and_the_cases():
     assert_allclose(drawn(ax, "tested"), [[0, 7 / 32], [0.25, 7 / 32]])
 
 
-@pytest.mark.parametrize("name", IN_THE_NOTE)
+@pytest.mark.parametrize("name", qp.PROGRAMS)
 @pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
 @pytest.mark.parametrize("d", [1, 2, 4])
 def test_a_solution_without_data_draws_the_same_given_x(name, kernel, d):

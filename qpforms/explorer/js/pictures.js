@@ -28,7 +28,7 @@ export function drawPlane(panel, scene, rows, hovered, marksRows) {
     panel.lines("slack solved", scene.slacks),
     panel.lines("margin solved", scene.margins),
     panel.lines("boundary solved", scene.boundary),
-    panel.circles("common solved", scene.common ?? [], r),
+    panel.circles("starred solved", scene.starred ?? [], r),
     ...panel.marks(rows, r),
     panel.circles("ring solved", marked(scene.ringed), 2 * r),
     panel.circles("hover", at([hovered]), 3 * r),
