@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from qpforms.data import inputs
 from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.naming import public
-from qpforms.numerics.arrays import Matrix
+from qpforms.numerics.arrays import Array, Matrix, dense, squared_lengths
 
 MAX_DEGREE = 100
 
@@ -28,6 +30,19 @@ class RBF:
 
     def __init__(self, gamma: float = 1.0) -> None:
         object.__setattr__(self, "gamma", inputs.read_cost(gamma, "gamma"))
+
+    def __call__(self, A: TableLike, B: TableLike) -> Array:
+        """The kernel's value for each row of A against each row of B.
+
+        Parameters
+        ----------
+        A, B : table, shapes (m, d) and (n, d)
+
+        Returns
+        -------
+        ndarray, shape (m, n)
+        """
+        return np.exp(-self.gamma * _squared_distances(*_read_tables(A, B)))
 
 
 @public
@@ -65,6 +80,20 @@ class Polynomial:
         object.__setattr__(self, "gamma", inputs.read_cost(gamma, "gamma"))
         object.__setattr__(self, "coef0", coef0)
 
+    def __call__(self, A: TableLike, B: TableLike) -> Array:
+        """The kernel's value for each row of A against each row of B.
+
+        Parameters
+        ----------
+        A, B : table, shapes (m, d) and (n, d)
+
+        Returns
+        -------
+        ndarray, shape (m, n)
+        """
+        first, second = _read_tables(A, B)
+        return (self.gamma * dense(first @ second.T) + self.coef0) ** self.degree
+
 
 @public
 @dataclass(frozen=True)
@@ -78,3 +107,21 @@ class Precomputed:
 # k(A, B) returns the matrix of values between the rows of A and those of B.
 KernelFunction: TypeAlias = Callable[[Matrix, Matrix], TableLike]
 Kernel: TypeAlias = RBF | Polynomial | Precomputed | KernelFunction
+
+
+def _read_tables(A: TableLike, B: TableLike) -> tuple[Matrix, Matrix]:
+    first, _ = inputs.read_rows(A, copy=False)
+    second, _ = inputs.read_rows(B, copy=False)
+    if first.d != second.d:
+        raise InputError(f"A has {first.d} columns, but B has {second.d}.")
+    return first.X, second.X
+
+
+def _squared_distances(A: Matrix, B: Matrix) -> Array:
+    if isinstance(A, np.ndarray) and isinstance(B, np.ndarray):
+        from scipy.spatial.distance import cdist  # which is slow to import
+
+        # Differences keep their digits far from the origin, where inner products would not.
+        return cdist(A, B, "sqeuclidean")
+    squares = squared_lengths(A)[:, None] + squared_lengths(B)
+    return np.maximum(squares - 2 * dense(A @ B.T), 0.0)
