@@ -1,23 +1,20 @@
-"""Mehrotra's interior-point method on a form with finite caps.
+"""The interior-point method on a form with finite caps: where it starts and when it stops.
 
 Eliminating ξ and γ leaves one square system per iteration, of side min(n, d) and the offsets.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from qpforms.form.form import Form
 from qpforms.form.merging import Copies
-from qpforms.numerics import cholesky, precise
+from qpforms.numerics import precise
 from qpforms.numerics.arrays import Array, length
 from qpforms.numerics.clock import Clock
-from qpforms.numerics.jit import jit_reordered, larger
+from qpforms.solvers.primal.mehrotra import GAMMA, LEAST_GAP, MAX_ITERATIONS, SURPLUS, Mehrotra
 from qpforms.solvers.primal.newton_system import NewtonSystem, lagrangian_gradient
-from qpforms.solvers.primal.thinning import Thinning
 
-MAX_ITERATIONS = 150
 TOLERANCE = 1e-8  # of the gap, which is enough to tell most rows' sides
 # Looking for repeated rows pays from this many entries.
 MERGED_ENTRIES = 2000
@@ -26,9 +23,6 @@ MAX_SHIFTED = 2000
 # The start keeps this share of each box clear; a guess is trusted this much, and starts this much
 # nearer to its margins.
 LEAST_FILL, TRUST, NEAR_CLEARANCE = 1e-3, 0.95, 0.3
-# A step goes this share of the way to the boundary. One that is shorter than STUCK is no step, and
-# neither is one to a gap whose square would be subnormal.
-TO_BOUNDARY, STUCK, LEAST_GAP = 0.995, 1e-8, 1e-200
 # A multiplier is put on a bound only from within this share of its box.
 NEAR_BOUND = 0.01
 # With a large C, the margin rows' multipliers are about |w|² in all. The gap must resolve this
@@ -36,9 +30,6 @@ NEAR_BOUND = 0.01
 MARGIN_MASS, FINEST_TARGET = 1e3, 1e-5
 # Differences among the shortfalls need not be resolved below this share of the least score.
 LEAST_RESOLUTION = 1e-6
-
-# The rows of the state: γ and β = s − γ, and then their partners, the surplus and the slack ξ.
-GAMMA, BETA, SURPLUS, SLACK = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,45 +97,20 @@ def _iterate(
     clock: Clock,
 ) -> tuple[Array, Array]:
     """Minimise ½yᵀHy + slope·y + Σ s_i (r_i − A_i y)⁺. Return y and γ. This overwrites r."""
-    y = np.zeros(len(slope))
-    if not len(y):
-        return y, form.caps * (r > 0)
+    if not len(slope):
+        return np.zeros(0), form.caps * (r > 0)
     size = float(np.abs(r).sum()) / form.n or form.unit or form.radius**2 or 1.0
     state = _first_state(form, r, size, guess)
-    step = np.empty(state.shape)
-    gap = float(state[:SURPLUS].ravel().dot(state[SURPLUS:].ravel()))
-    # Newton's equations give the new γ as `pushed` − D·Ay, where √D is `roots`.
-    roots = (state[SURPLUS] / state[GAMMA] + state[SLACK] / state[BETA]) ** -0.5
-    pushed = state[GAMMA] + roots * roots * r
-    A = system.whole()
-    transposed = A.T
-    thinning = Thinning.of(A)
-    in_matrix = np.arange(form.n), roots
-
-    reach = 0.0
+    method = Mehrotra(system.whole(), system.H, system.matrix, slope, r, state, np.zeros(form.n))
     for _ in range(MAX_ITERATIONS):
-        if not clock.tick("interior point"):
+        if not (clock.tick("interior point") and method.advance()):
             break
-        factor = cholesky.ridged_factor(system.matrix(*in_matrix))
-        gradient = system.H.dot(y) + slope
-        old_roots = roots.copy() if thinning else roots
-
-        predictor = cholesky.solve(factor, transposed.dot(pushed) - gradient)
-        _advance(A.dot(predictor), True, gap, state, step, r, roots, pushed)
-        corrector = cholesky.solve(factor, transposed.dot(pushed) - gradient)
-        reach, gap, total = _advance(A.dot(corrector), False, gap, state, step, r, roots, pushed)
-        if not reach:
-            break
-        y += reach * corrector
-
-        if gap <= TOLERANCE * total * size:
-            w = (start + system.unsheared(y))[: system.X.shape[1]]
-            size = _resolution(form, r, total, w)
-            if gap <= TOLERANCE * total * size:
+        if method.gap <= TOLERANCE * method.total * size:
+            w = (start + system.unsheared(method.y))[: system.X.shape[1]]
+            size = _resolution(form, r, method.total, w)
+            if method.gap <= TOLERANCE * method.total * size:
                 break
-        if thinning:
-            in_matrix = thinning.draw(factor, old_roots, roots)
-    return y, _on_bounds(form.caps, state, step if reach > 0.5 else None, size)
+    return method.y, _on_bounds(form.caps, method, size)
 
 
 def _first_state(form: Form, r: Array, size: float, guess: Array | None) -> Array:
@@ -162,20 +128,11 @@ def _first_state(form: Form, r: Array, size: float, guess: Array | None) -> Arra
     return np.array([gamma, caps - gamma, slack - r, slack])
 
 
-def _on_bounds(caps: Array, state: Array, long_step: Array | None, size: float) -> Array:
-    """γ, with the multipliers that are heading for a bound put on it.
-
-    Of each complementary couple, the one that is smaller on its own scale is heading for 0. After
-    a long step that is the one which fell faster (Tapia's indicator).
-    """
-    multipliers = state[:SURPLUS]
-    if long_step is not None:
-        scaled = long_step / state
-    else:
-        partners = state[SURPLUS:] * np.minimum(caps, state[GAMMA].max()) / size
-        scaled = np.concatenate([multipliers, partners])
-    at_zero, at_cap = (scaled[:SURPLUS] < scaled[SURPLUS:]) & (multipliers < NEAR_BOUND * caps)
-    return np.where(at_zero, 0.0, np.where(at_cap, caps, np.minimum(state[GAMMA], caps)))
+def _on_bounds(caps: Array, method: Mehrotra, size: float) -> Array:
+    """γ, with the multipliers that are heading for a bound put on it."""
+    is_near = method.state[:SURPLUS] < NEAR_BOUND * caps
+    at_zero, at_cap = method.heading_for_zero(caps, size) & is_near
+    return np.where(at_zero, 0.0, np.where(at_cap, caps, np.minimum(method.state[GAMMA], caps)))
 
 
 def _resolution(form: Form, r: Array, total: float, w: Array) -> float:
@@ -190,62 +147,3 @@ def _resolution(form: Form, r: Array, total: float, w: Array) -> float:
     least_score = min(form.unit or np.inf, mass * form.finest**2)
     size = max(spread, LEAST_RESOLUTION * least_score, LEAST_GAP**0.5)
     return min(size, max(MARGIN_MASS * length(w) ** 2 / mass, FINEST_TARGET * size))
-
-
-@jit_reordered
-def _advance(
-    dr: Array,
-    is_predictor: bool,
-    gap: float,
-    state: Array,
-    step: Array,
-    r: Array,
-    roots: Array,
-    pushed: Array,
-) -> tuple[float, float, float]:
-    """Finish a Newton step that changes the margins by dr, and set up the next one's equations.
-
-    The corrector's step is taken, in place. Returns its length, which is 0 if the method is stuck,
-    the gap and Σγ. The two steps share this function, as each one compiled delays a first solve.
-    """
-    n = len(r)
-    steepest = TO_BOUNDARY
-    for i in range(n):
-        change = pushed[i] - state[GAMMA, i] - roots[i] * roots[i] * dr[i]
-        for k in range(SURPLUS):
-            # The predictor left in `step` what it asks of each product.
-            aim = 0.0 if is_predictor else step[k + SURPLUS, i]
-            own = state[k, i]
-            partner = state[k + SURPLUS, i]
-            partner_change = (aim - partner * change) / own - partner
-            step[k, i] = change
-            step[k + SURPLUS, i] = partner_change
-            steepest = larger(steepest, larger(-change / own, -partner_change / partner))
-            change = -change
-    reach = TO_BOUNDARY / steepest
-
-    next_gap = 0.0
-    for i in range(n):
-        for k in range(SURPLUS):
-            own = state[k, i] + reach * step[k, i]
-            next_gap += own * (state[k + SURPLUS, i] + reach * step[k + SURPLUS, i])
-    if not is_predictor and not (next_gap > LEAST_GAP and reach > STUCK):
-        return 0.0, gap, 0.0
-
-    target = next_gap / (2 * n) * (next_gap / gap) * (next_gap / gap)  # Mehrotra's σμ
-    total = 0.0
-    for i in range(n):
-        lift = 0.0
-        if is_predictor:
-            step[SURPLUS, i] = target - step[GAMMA, i] * step[SURPLUS, i]
-            step[SLACK, i] = target - step[BETA, i] * step[SLACK, i]
-            lift = step[SURPLUS, i] / state[GAMMA, i] - step[SLACK, i] / state[BETA, i]
-        else:
-            for k in range(4):
-                state[k, i] += reach * step[k, i]
-            inverse = state[SURPLUS, i] / state[GAMMA, i] + state[SLACK, i] / state[BETA, i]
-            roots[i] = math.sqrt(1 / inverse)
-            r[i] -= reach * dr[i]
-        pushed[i] = state[GAMMA, i] + roots[i] * roots[i] * (r[i] + lift)
-        total += state[GAMMA, i]
-    return reach, next_gap, total
