@@ -159,6 +159,8 @@ def estimator_state(fields: State) -> State:
     """An estimator's class has not moved, so it asks for this itself."""
     fields = dict(fields)
     fitted = {name: fields.pop(name) for name in list(fields) if name.endswith("_")}
+    if "class_weight" in fields:  # a classifier, which has gained these parameters
+        fields |= {"decision_function_shape": "ovr", "break_ties": False, "random_state": None}
     return {
         "format": 1,
         "scale": fields.pop("_scale", None),

@@ -24,11 +24,18 @@ PIPELINE_ADVICE = (
 
 
 def steps_of(model: Any) -> list[Any]:
-    """The estimators of a model in order, out of any Pipelines. The last should be the SVM."""
-    if not isinstance(model, Pipeline):
+    """The estimators of a model in order, out of Pipelines and searches. The last is the SVM."""
+    if isinstance(model, Pipeline):
+        active = [step for _, step in model.steps if step not in (None, "passthrough")]
+        return [inner for step in active for inner in steps_of(step)]
+    is_search = hasattr(model, "refit") and hasattr(model, "estimator")
+    if not is_search:
         return [model]
-    active = [step for _, step in model.steps if step not in (None, "passthrough")]
-    return [inner for step in active for inner in steps_of(step)]
+    if not hasattr(model, "best_estimator_"):
+        raise InputError(
+            "The search holds no model to audit: it has not been fitted, or has refit=False."
+        )
+    return steps_of(model.best_estimator_)
 
 
 def training_rows(steps: Sequence[Any], svm: Any, X: Any, y: Any, *, is_weighted: bool) -> Any:

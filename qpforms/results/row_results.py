@@ -1,7 +1,8 @@
 """What a Solution says about each row, and the table of that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 CASES = ("outside", "on margin", "violator", "zero weight")
 TUBE_CASES = ("in tube", *CASES[1:])
 OUTSIDE, ON_MARGIN, VIOLATOR, ZERO_WEIGHT = range(len(CASES))
+_TWO_CLASS_ARRAYS = ("scores", "alpha", "xi", "beta", "signs")
 
 
 class RowSets(NamedTuple):
@@ -66,6 +68,26 @@ class RowResults:
     is_doubled: bool  # whether the second half mirrors the first
 
     is_lazy: ClassVar[bool] = False  # whether reading a value costs a pass over the data
+
+    def take(self, rows: Index) -> "RowResults":
+        """Those of some rows, in a program of two classes whose rows all have weight."""
+        arrays = {name: _taken(getattr(self, name), rows) for name in _TWO_CLASS_ARRAYS}
+        sets = RowSets(*(frozen(where(_is_among(rows, members))) for members in self.sets))
+        return RowResults(**arrays, sets=sets, targets=None, is_absent=None, is_doubled=False)
+
+    @staticmethod
+    def joined(parts: Sequence["RowResults"]) -> "RowResults":
+        """Those of several such programs, end to end."""
+        arrays = {
+            name: _joined([getattr(part, name) for part in parts]) for name in _TWO_CLASS_ARRAYS
+        }
+        starts = accumulate((len(part.scores) for part in parts[:-1]), initial=0)
+        shifted = [
+            [members + start for members in part.sets]
+            for part, start in zip(parts, starts, strict=True)
+        ]
+        sets = RowSets(*map(_joined, zip(*shifted, strict=True)))
+        return RowResults(**arrays, sets=sets, targets=None, is_absent=None, is_doubled=False)
 
     def support_by_class(self) -> SupportByClass:
         support = self.sets.support
@@ -193,6 +215,19 @@ def table(
 
     cases = pandas.Categorical.from_codes(case, pandas.Index(names))
     return pandas.DataFrame(columns | {"case": cases}, index)
+
+
+def _taken(values: Array | None, rows: Index) -> Any:
+    return None if values is None else frozen(values[rows])
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return None if parts[0] is None else frozen(np.concatenate(parts))
+
+
+def _is_among(rows: Index, members: Index) -> Mask:
+    """For rising members. Unlike `numpy.isin`, this is quick for a few rows among very many."""
+    return members.searchsorted(rows, "right") > members.searchsorted(rows, "left")
 
 
 def _slack_guess(scores: Array, signs: Array | None, targets: Array | None) -> Array | None:

@@ -1,6 +1,7 @@
 """`audit` on scikit-learn's models."""
 
 import pickle
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,18 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.decomposition import NMF, PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_approximation import RBFSampler
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
-from sklearn.svm import SVC, LinearSVC, NuSVC, OneClassSVM
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 import qpforms as qp
 
 X, Y = blobs(0, n=41)
 WEIGHTS = np.resize([0.0, 1, 2.5], 41)
+TARGETS = X[:, 0] + np.sin(3 * X[:, 1])
+IRIS = StandardScaler().fit_transform(load_iris().data)
+SPECIES = load_iris().target_names[load_iris().target]
 
 
 def test_svc_on_raw_breast_cancer_is_two_percent_above_the_optimum():
@@ -49,6 +53,77 @@ def test_a_tight_fit_is_near_the_optimum_and_keeps_its_scores(model, kernel, wei
     scale = 1 if isinstance(model, SVC) else 0.3 * total
     assert found.status == "optimal" and found.kkt.worst < 1e-5
     assert_allclose(scale * found.decision_function(rows), model.decision_function(rows), atol=1e-8)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize(
+    "model", [NuSVC(nu=0.7), SVR(C=2, epsilon=0.3), NuSVR(C=2), NuSVR(nu=1, C=2)], ids=repr
+)
+def test_the_other_programs_of_libsvm(model, kernel, weights):
+    y = Y if isinstance(model, NuSVC) else TARGETS
+    model.set_params(kernel=kernel, tol=1e-10).fit(X, y, sample_weight=weights)
+    found = qp.audit(model, X, y, sample_weight=weights, tol=1e-4)
+    assert found.status == "optimal" and found.kkt.worst < 1e-5
+    if isinstance(model, NuSVC):
+        assert_allclose(found.scores / found.rho, model.decision_function(X), atol=1e-8)
+    else:
+        assert_allclose(found.predict(X), model.predict(X), atol=1e-8)
+
+    model.intercept_ += 0.5
+    with pytest.warns(qp.AccuracyWarning):
+        shifted = qp.audit(model, X, y, sample_weight=weights, tol=1e-4)
+    assert shifted.objective > found.objective
+
+
+def test_a_tube_that_holds_every_row_has_no_support_vectors():
+    assert qp.audit(SVR(epsilon=50).fit(X, TARGETS), X, TARGETS).status == "optimal"
+
+
+def test_nu_svc_is_judged_without_the_class_weights_that_it_ignored():
+    model = NuSVC(class_weight={1: 2}, tol=1e-10).fit(X, Y)
+    with pytest.warns(UserWarning, match="ignores class_weight"):
+        assert qp.audit(model, X, Y, tol=1e-4).status == "optimal"
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "precomputed"])
+@pytest.mark.parametrize("model", [SVC(class_weight={"virginica": 3}), NuSVC()], ids=repr)
+def test_several_classes_give_a_solution_for_each_pair(model, kernel, container):
+    rows = IRIS @ IRIS.T if kernel == "precomputed" else container(IRIS)
+    weights = np.resize([1, 2.5, 1], 150)
+    model.set_params(kernel=kernel, tol=1e-10, decision_function_shape="ovo")
+    model.fit(rows, SPECIES, sample_weight=weights)
+    found = qp.audit(model, rows, SPECIES, sample_weight=weights, tol=1e-4)
+    assert list(found) == list(combinations(model.classes_, 2))
+    for (labels, solution), scores in zip(
+        found.items(), model.decision_function(rows).T, strict=True
+    ):
+        table = solution.to_frame()
+        assert solution.status == "optimal"
+        assert table.index.tolist() == np.flatnonzero(np.isin(SPECIES, labels)).tolist()
+        assert_allclose(table["score"] / (solution.rho or 1), -scores[table.index], atol=1e-8)
+
+
+def test_pairs_that_fall_short_share_one_warning():
+    with pytest.warns(qp.AccuracyWarning, match="3 of 3 programs") as caught:
+        qp.audit(SVC(tol=0.1).fit(IRIS, SPECIES), IRIS, SPECIES)
+    assert len(caught) == 1
+
+
+def test_linear_svc_sets_each_class_against_the_rest():
+    model = LinearSVC(loss="hinge", fit_intercept=False, class_weight={"versicolor": 3}, tol=1e-10)
+    found = qp.audit(model.set_params(max_iter=10**6).fit(IRIS, SPECIES), IRIS, SPECIES, tol=1e-6)
+    assert list(found) == model.classes_.tolist()
+    assert {solution.status for solution in found.values()} == {"optimal"}
+    assert_allclose([solution.w for solution in found.values()], model.coef_)
+
+
+def test_searches_and_pipelines_may_hold_each_other():
+    search = GridSearchCV(make_pipeline(PCA(2), SVC(tol=1e-10)), {"svc__C": [1e-3, 2]}, cv=2)
+    model = make_pipeline(StandardScaler(), search).fit(IRIS, SPECIES)
+    found = qp.audit(model, IRIS, SPECIES, tol=1e-4)["versicolor", "virginica"]
+    assert found.status == "optimal" and found.parameter == search.best_params_["svc__C"]
 
 
 @may_fall_short
@@ -93,8 +168,18 @@ def test_linear_svc_can_solve_the_program_without_an_offset():
     ("model", "data", "message"),
     [
         (SVC(), (X, Y), "not been fitted"),
-        (NuSVC().fit(X, Y), (X, Y), "NuSVC"),
-        (SVC().fit(*load_iris(return_X_y=True)), load_iris(return_X_y=True), "3 classes"),
+        (LinearSVR().fit(X, Y), (X, Y), "not sklearn.*LinearSVR"),
+        (GridSearchCV(SVC(), {}), (X, Y), "not been fitted"),
+        (GridSearchCV(SVC(), {}, refit=False).fit(X, Y), (X, Y), "refit=False"),
+        (SVC().fit(IRIS, SPECIES), (IRIS, np.roll(SPECIES, 50)), "not the data"),
+        (SVC().fit(IRIS, SPECIES), (IRIS[::-1], SPECIES), "not the data"),
+        (
+            LinearSVC(multi_class="crammer_singer", tol=1).fit(IRIS, SPECIES),
+            (IRIS, SPECIES),
+            "joint",
+        ),
+        (SVR().fit(X, Y), (X,), "y is missing"),
+        (SVR().fit(X, Y), (2 * X, Y), "not the data"),
         (SVC().fit(X, Y), (X,), "y is missing"),
         (SVC().fit(X, Y), (X[:, :2], Y), "2 columns"),
         (SVC().fit(X, Y), (X, Y + 1), "classes"),

@@ -11,17 +11,16 @@ import scipy.sparse
 from conftest import blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.multiclass import OneVsOneClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import qpforms as qp
-from qpforms.estimators import OneClassSVM, SoftMarginSVM
+from qpforms.estimators import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, SoftMarginSVM
 
 KERNELS = [
     {"kernel": "linear"},
@@ -32,9 +31,21 @@ KERNELS = [
 ]
 
 
-@parametrize_with_checks([SoftMarginSVM(), SoftMarginSVM(kernel="rbf"), OneClassSVM()])
+# Their weights leave one class too light for the default nu.
+INFEASIBLE_NU = (
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weight_equivalence_on_sparse_data",
+    "check_class_weight_classifiers",
+)
+
+
+@parametrize_with_checks([SoftMarginSVM(), SVC(), NuSVC(), SVR(), NuSVR(), OneClassSVM(), SVDD()])
 def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
+    if isinstance(estimator, NuSVC) and check.func.__name__ in INFEASIBLE_NU:
+        with pytest.raises(qp.InputError, match="nu is infeasible"):
+            check(estimator)
+    else:
+        check(estimator)
 
 
 def assert_same_model(ours, theirs, X, names):
@@ -153,14 +164,6 @@ def test_a_warm_start_saves_iterations():
     assert model.fit(X, y).n_iter_ < cold / 2
 
 
-def test_three_classes_need_one_against_one():
-    X, y = load_iris(return_X_y=True)
-    with pytest.raises(qp.InputError, match=r"Only binary classification.*OneVsOneClassifier"):
-        SoftMarginSVM().fit(X, y)
-    ours = OneVsOneClassifier(SoftMarginSVM(kernel="rbf")).fit(X, y)
-    assert_array_equal(ours.predict(X), svm.SVC().fit(X, y).predict(X))
-
-
 def test_grid_search_in_other_processes_keeps_column_names():
     X, y = blobs(5, n=60)
     frame, grid = pandas.DataFrame(X, columns=["a", "b", "c"]), {"C": [0.01, 1], "kernel": ["rbf"]}
@@ -176,6 +179,15 @@ def test_a_precomputed_kernel_is_split_by_rows_and_columns():
     X, y = blobs(6)
     given = cross_val_score(SoftMarginSVM(kernel="precomputed"), rbf_kernel(X, gamma=1), y)
     assert_array_equal(given, cross_val_score(SoftMarginSVM(kernel=qp.RBF(1)), X, y))
+
+
+@pytest.mark.parametrize("estimator", [SVC, SVR, OneClassSVM])
+def test_a_precomputed_kernel_needs_only_the_columns_of_the_support_rows(estimator):
+    X, y = blobs(6)
+    gram = X @ X.T
+    model = estimator(kernel="precomputed").fit(gram, y)
+    partial = gram * np.isin(np.arange(len(X)), model.support_)
+    assert_allclose(model.predict(partial), estimator(kernel="linear").fit(X, y).predict(X))
 
 
 @pytest.mark.parametrize(("kernel", "n"), [("linear", 20_000), ("rbf", 200)])
@@ -209,6 +221,8 @@ def test_a_time_limit_warns():
         ({"class_weight": "equal"}, "'balanced'"),
         ({"fit_intercept": "no"}, "True or False"),
         ({"cache_size": -1}, "cache_size"),
+        ({"decision_function_shape": "ova"}, "'ovr' or 'ovo'"),
+        ({"break_ties": 1}, "break_ties must be True or False"),
     ],
 )
 def test_bad_parameters_are_named(options, message):
