@@ -201,7 +201,7 @@ def _two_classes(found: list[NDArray]) -> NDArray:
     if len(labels) > 2:
         listed = ", ".join(map(repr, labels[:LISTED_LABELS].tolist()))
         raise InputError(
-            "Only binary classification is supported. y has more than two classes, among them "
-            f"{listed}."
+            f"y has more than two classes, among them {listed}, but Dask input may have only two. "
+            "Pass X.compute() and y.compute()."
         )
     return inputs.read_labels(labels, len(labels))[1]
