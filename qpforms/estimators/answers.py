@@ -35,7 +35,7 @@ class OtherData(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class ModelAnswer:
     """A model's values for one program, in scikit-learn's scaling. The second class is +1."""
 
     task: Task
@@ -74,7 +74,7 @@ class Answer:
         return 1.0
 
 
-def answers_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Answer]:
+def answers_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[ModelAnswer]:
     """One answer, or with more than two classes one for each program."""
     data = Data.read(X, y, labelled=False, regression=is_regressor(model), by_position=True)
     _require_same_columns(model, data)
@@ -98,7 +98,7 @@ def answers_of(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Answe
     return _against_each_other(model, labelled.weighted(_class_weights(model, labelled)), kernel)
 
 
-def _only_answer(model: Any, data: Data, kernel: Kernel | None) -> Answer:
+def _only_answer(model: Any, data: Data, kernel: Kernel | None) -> ModelAnswer:
     dual_coef = None
     if not isinstance(model, LinearSVC):
         support = _support(model, data)
@@ -109,10 +109,12 @@ def _only_answer(model: Any, data: Data, kernel: Kernel | None) -> Answer:
     coef = np.ravel(dense(model.coef_)) if kernel is None else None
     intercept = float(np.ravel(model.intercept_)[0])
     task = _task(model, data, kernel)
-    return Answer(task, dual_coef, coef, intercept, int(np.sum(model.n_iter_)))
+    return ModelAnswer(task, dual_coef, coef, intercept, int(np.sum(model.n_iter_)))
 
 
-def _against_each_other(model: Any, labelled: Labelled, kernel: Kernel | None) -> Iterator[Answer]:
+def _against_each_other(
+    model: Any, labelled: Labelled, kernel: Kernel | None
+) -> Iterator[ModelAnswer]:
     """In LIBSVM's models of several classes, the first of a pair is the positive one."""
     data = labelled.data
     support = _support(model, data)
@@ -126,7 +128,7 @@ def _against_each_other(model: Any, labelled: Labelled, kernel: Kernel | None) -
     pairs = zip(combinations(classes, 2), labelled.pairs(kernel), strict=True)
     for number, ((first, second), pair) in enumerate(pairs):
         other_class = np.where(labelled.codes[pair.positions] == first, second - 1, first)
-        yield Answer(
+        yield ModelAnswer(
             task=_task(model, pair.data, kernel),
             dual_coef=by_row[other_class, pair.positions],
             coef=None if coef is None else -np.ravel(dense(coef[[number]])),
@@ -138,7 +140,7 @@ def _against_each_other(model: Any, labelled: Labelled, kernel: Kernel | None) -
         )
 
 
-def _against_the_rest(model: Any, labelled: Labelled) -> Iterator[Answer]:
+def _against_the_rest(model: Any, labelled: Labelled) -> Iterator[ModelAnswer]:
     """LIBLINEAR weighs a class in its own program only."""
     if model.multi_class == "crammer_singer":
         raise InputError(
@@ -152,7 +154,7 @@ def _against_the_rest(model: Any, labelled: Labelled) -> Iterator[Answer]:
         sides = Labelled(labelled.data, np.array([False, True]), is_own.astype(np.intp))
         task = _task(model, sides.weighted(np.array([1.0, factors[code]])).as_two_classes(), None)
         coef = np.ravel(dense(model.coef_[[code]]))
-        yield Answer(task, None, coef, float(intercepts[code]), int(model.n_iter_), label)
+        yield ModelAnswer(task, None, coef, float(intercepts[code]), int(model.n_iter_), label)
 
 
 def _task(model: Any, data: Data, kernel: Kernel | None) -> Task:

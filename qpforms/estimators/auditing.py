@@ -17,7 +17,7 @@ from qpforms import engine
 from qpforms.data.types import TableLike
 from qpforms.engine import Settings
 from qpforms.errors import AccuracyWarning, InputError
-from qpforms.estimators.answers import Answer, OtherData, answers_of
+from qpforms.estimators.answers import ModelAnswer, OtherData, answers_of
 from qpforms.estimators.pair_results import row_index, warn_unless_all_certified
 from qpforms.estimators.pipelines import PIPELINE_ADVICE, steps_of, training_rows
 from qpforms.results.outcome import Run
@@ -98,7 +98,7 @@ def audit(
     return solutions if others else first
 
 
-def _judged(answer: Answer, name: str, tol: float) -> Solution:
+def _judged(answer: ModelAnswer, name: str, tol: float) -> Solution:
     task, candidate = answer.candidate()
     solution = engine.judge(task, candidate, Run(name, answer.iterations), tol)
     if answer.positions is None:

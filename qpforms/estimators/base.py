@@ -50,7 +50,7 @@ class BaseSVM(BaseEstimator):
     time_limit: float | None
     warm_start: bool
 
-    _scale: float | None = None  # of the attributes and scores, over those of `solution_`
+    _scale = 1.0  # of the attributes and scores, over those of `solution_`
     _support_vectors: Matrix | None = None
 
     @property
@@ -135,7 +135,7 @@ class BaseSVM(BaseEstimator):
         storage.require_known(state)
         vars(self).update(state["settings"])
         vars(self).update({name: storage.unpack(value) for name, value in state["fitted"].items()})
-        if state["fitted"]:
+        if state["scale"] is not None:
             self._scale = state["scale"]
             self._support_vectors = storage.unpack_matrix(state["support_vectors"])
 

@@ -6,7 +6,7 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -186,7 +186,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM, metaclass=ABCMeta):
         self.dual_coef_ = results.dual_coef(scales)
         self.intercept_ = scales * results.offsets + 0.0
         self.n_iter_ = np.array([certificate.iterations for certificate in results.certificates])
-        self._scale = None
+        self._scale = 1.0  # as `scales` has them all
         self._support_vectors = None
         if kernel is None or self._is_precomputed:  # or else the pairs hold those rows
             self._keep_support_vectors(labelled.data, is_linear=kernel is None)
@@ -242,10 +242,10 @@ class BaseClassifier(ClassifierMixin, BaseSVM, metaclass=ABCMeta):
             self._voters = Voters(PairResults.restored(pairs["results"]), pairs["scales"])
 
 
-def _may_be_two_classes(X: TableLike, y: ArrayLike) -> bool:
+def _may_be_two_classes(X: Any, y: ArrayLike) -> bool:
     """A memmap of more classes is read a pair at a time. Dask's are counted with its rows."""
     if inputs.is_dask(X) or inputs.is_dask(y):
         return True
-    labels = inputs.read_some_labels(y, np.shape(X)[0])
+    labels = inputs.read_some_labels(y, len(X))
     others = labels[labels != labels[0]]
     return bool((others == others[:1]).all())

@@ -156,4 +156,4 @@ def _points_at(points: MatrixRows, positions: Index, kernel: Kernel | None) -> M
         return points.take(positions, resurvey=True)
     if points.n != points.d:
         raise InputError(f"X must be a square Gram matrix, but its shape is {points.X.shape}.")
-    return MatrixRows(points.X[np.ix_(positions, positions)])
+    return MatrixRows(points.X[positions[:, None], positions])

@@ -42,7 +42,7 @@ class Voters:
         standing = self._votes_and_confidence if break_ties else self._votes
         return self._by_blocks(rows, lambda scores: standing(scores).argmax(axis=1))
 
-    def _votes(self, scores: Array) -> Array:
+    def _votes(self, scores: Array) -> NDArray:
         """A score of 0 is a vote for the first class."""
         times_second = np.arange(len(self.results.classes))
         return (self._sides @ (scores >= 0).T).T + times_second
@@ -65,7 +65,7 @@ class Voters:
             scores, sizes = self._linear_sums(X) if is_linear else self._kernel_sums(X)
             scores += results.offsets
             is_doubtful = np.abs(scores) < DOUBTFUL_SCORE * (sizes + np.abs(results.offsets))
-            for number in where(is_doubtful.any(axis=0)):
+            for number in np.flatnonzero(is_doubtful.any(axis=0)):
                 some = where(is_doubtful[:, number])
                 classifier = results.classifier(number)
                 scores[some, number] = row_scores(classifier, rows.take(start + some))
@@ -86,7 +86,8 @@ class Voters:
         first, second = self.results.codes
         sums = parts[first, second - 1] + parts[second, first]
         magnitudes = values if self._table.is_positive else np.abs(values)
-        return sums.T, np.outer(magnitudes.max(axis=1, initial=0.0), self._alpha_sums)
+        largest: Array = magnitudes.max(axis=1, initial=0.0)
+        return sums.T, largest[:, None] * self._alpha_sums
 
     @cached_property
     def _sides(self) -> scipy.sparse.csr_array:
