@@ -65,7 +65,7 @@ class Voters:
             scores, sizes = self._linear_sums(X) if is_linear else self._kernel_sums(X)
             scores += results.offsets
             is_doubtful = np.abs(scores) < DOUBTFUL_SCORE * (sizes + np.abs(results.offsets))
-            for number in np.flatnonzero(is_doubtful.any(axis=0)):
+            for number in np.flatnonzero(is_doubtful.any(axis=0)).tolist():
                 some = where(is_doubtful[:, number])
                 classifier = results.classifier(number)
                 scores[some, number] = row_scores(classifier, rows.take(start + some))
