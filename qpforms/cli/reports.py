@@ -10,7 +10,7 @@ import numpy as np
 from qpforms.checks.verdicts import Check, Report
 from qpforms.cli.files.dataset import Dataset
 from qpforms.cli.files.numerals import Label
-from qpforms.cli.files.table import Column, listed
+from qpforms.cli.files.table import Column, counted, listed
 from qpforms.cli.predictions import Prediction
 from qpforms.results import text
 from qpforms.results.solution import Solution
@@ -124,7 +124,7 @@ def _read_text(read: Facts, label_use: str, results: Iterable[tuple[str, str]] =
     lines += [("left out", listed(read["ignored"])), ("kernel", read["kernel"])]
     lines += [("note", note) for note in read["notes"]]
     details = text.table([line for line in (*lines, *results) if line[1]], indent="  ")
-    size = f"{read['rows']:,} rows, {read['columns']:,} columns"
+    size = f"{counted(read['rows'], 'row')}, {counted(read['columns'], 'column')}"
     return f"{read['file']}: {size}.\n{details}".rstrip()
 
 
@@ -134,8 +134,8 @@ def _label_use(read: Facts) -> str:
     if not (positives := read["positive_rows"]):
         return "left out, as no labels are needed"
     return (
-        f"+1 is {listed(read['positive'])} ({positives:,} rows), "
-        f"-1 is {listed(read['negative'])} ({read['rows'] - positives:,} rows)"
+        f"+1 is {listed(read['positive'])} ({counted(positives, 'row')}), "
+        f"-1 is {listed(read['negative'])} ({counted(read['rows'] - positives, 'row')})"
     )
 
 
@@ -150,11 +150,12 @@ def _constant_text(solution: Solution, constant: Label) -> str:
 def _prediction_text(facts: Facts) -> str:
     values = facts["predicted"]
     if facts["counts"]:
-        totals = (f"{label!r:.60} ({count:,} rows)" for label, count in facts["counts"].items())
+        counts = facts["counts"].items()
+        totals = (f"{label!r:.60} ({counted(count, 'row')})" for label, count in counts)
         results = [("predicted", listed(values, SHOWN_PREDICTIONS)), ("in all", ", ".join(totals))]
     else:
         results = [("predicted", text.numbers(values))]
-    judged = f"on {facts['judged']:,} rows"
+    judged = f"on {counted(facts['judged'], 'row')}"
     if facts["accuracy"] is not None:
         results.append(("accuracy", f"{facts['accuracy']:.2%} {judged}"))
     if facts["rmse"] is not None:

@@ -142,3 +142,11 @@ def test_predicting_the_training_file_repeats_its_table(shell, name, kernel):
     again = shell.table(f"{command} --predict train")
     column = "predicted" if name.endswith("svr") else "score"
     assert_allclose(np.double(again[column]), np.double(own[column][:40]), atol=1e-9)
+
+
+def test_a_final_point_does_not_make_a_new_class(shell):
+    shell.write("old.csv", "x,y\n0,low\n1,low\n3,high\n4,high\n")
+    shell.write("later.csv", "x,y\n0,low.\n1,high.\n")
+    assert (
+        shell.json("solve soft_margin old.csv --predict later.csv")["prediction"]["accuracy"] == 0.5
+    )

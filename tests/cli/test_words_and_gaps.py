@@ -76,7 +76,41 @@ def test_a_wrong_label_is_named_with_the_other_obstacles(shell):
         assert part in refusal
 
 
-@pytest.mark.parametrize("cells", [["1", "2", "3o", "4"], ["$1", "$2", "$3", "$4"], ["5%"] * 4])
+@pytest.mark.parametrize(
+    ("cells", "count"),
+    [
+        ("36 months,60 months", 2),
+        ("1st,2nd,3rd,4th", 4),
+        ("north,north.,ｎｏｒｔｈ,North,south", 2),
+    ],
+)
+def test_levels_are_encoded_once_each(tmp_path, cells, count):
+    rows = [f"{k},{cell},{k % 2}\n" for k, cell in enumerate(2 * cells.split(","))]
+    dataset = read(tmp_path / "data", "x,level,y\n" + "".join(rows), one_hot=True)
+    assert dataset.X.shape[1] == 1 + count
+
+
+@pytest.mark.parametrize("minus_one", ["(1)", "1-"])
+def test_a_spreadsheets_minus_one_is_the_negative_class(shell, minus_one):
+    shell.write("data.csv", f"x,y\n0,{minus_one}\n1,{minus_one}\n3,1\n4,1\n")
+    assert shell.json("solve soft_margin data.csv --C 10")["w"] == [1]
+
+
+def test_dropping_every_row_is_not_advised(shell):
+    shell.write("data.csv", "x,y\n0,\n1,\n")
+    refusal = shell.refusal("solve soft_margin data.csv")
+    assert "2 of 2 cells are missing" in refusal and "--drop-incomplete" not in refusal
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "2", "3o", "4"],
+        ["$1", "$2", "$3", "$4"],
+        ["5%"] * 4,
+        ["1 kg", "2.5 kg", "3kg", "4 kg"],
+    ],
+)
 def test_mistaken_numbers_are_never_encoded(tmp_path, cells):
     content = "x,y\n" + "".join(f"{cell},{k % 2}\n" for k, cell in enumerate(cells))
     with pytest.raises(InputError, match=r"(?s)not a finite number.*--ignore x"):

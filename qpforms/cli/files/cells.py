@@ -16,6 +16,9 @@ from qpforms.data.unrounded import LONG
 from qpforms.numerics.arrays import Array, Mask, Matrix
 
 _SIGNS_OF_AMOUNTS = re.compile(r"[$€£¥%\s]")
+_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*\s*([^\d\s.,][^\d]*)")
+# So many different numbers with one unit may be levels, such as 36 months and 60 months.
+FEW_LEVELS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +95,15 @@ def _flaw(table: Table, column: Column, values: Array) -> Flaw:
     unreadable = ~np.isfinite(values) & ~gaps
     odd = Counter(compress(cells, unreadable))
     words = sum(count for cell, count in odd.items() if not _is_amount(cell))
-    is_words = 2 * words > np.count_nonzero(~gaps)
+    is_words = 2 * words > np.count_nonzero(~gaps) and not _are_measurements(odd)
     return Flaw(column, gaps, unreadable, len(distinct - missing), bool(is_words))
+
+
+def _are_measurements(cells: Counter[str]) -> bool:
+    """Whether they are numbers with one unit, such as 61.5 kg, that differ too much for levels."""
+    units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, cells)}
+    are_varied = len(cells) > min(FEW_LEVELS, max(cells.total() / 2, 2))
+    return len(units) == 1 and None not in units and are_varied
 
 
 def _is_amount(cell: str) -> bool:

@@ -40,6 +40,10 @@ def label_gaps(table: Table, column: Column) -> Mask:
 def label_values(table: Table, column: Column, rows: Index, mark: str) -> list[Label]:
     cells = table.texts(column)
     meanings = {cell: numerals.label(cell, mark) for cell in set(cells)}
+    # Spreadsheets can write −1 as (1) or 1-. As text it would sort last, and become the class +1.
+    positives = [value for value in meanings.values() if not isinstance(value, str) and value > 0]
+    negatives = {form.format(value): -value for value in positives for form in ("({})", "{}-")}
+    meanings = {cell: negatives.get(cell, value) for cell, value in meanings.items()}
     return [meanings[cells[row]] for row in rows.tolist()]
 
 

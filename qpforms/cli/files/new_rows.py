@@ -17,7 +17,7 @@ from qpforms.cli.files.columns import (
 from qpforms.cli.files.dataset import Dataset, find_mark, finished
 from qpforms.cli.files.delimited import Layout
 from qpforms.cli.files.labels import Labels, label_gaps, label_values
-from qpforms.cli.files.numerals import fold
+from qpforms.cli.files.numerals import fold, key
 from qpforms.cli.files.obstacles import Obstacles
 from qpforms.cli.files.table import Column, Table, listed
 from qpforms.errors import InputError
@@ -176,10 +176,10 @@ def _libsvm_places(training: Dataset, table: Table) -> dict[Column, Column]:
 def _labels(known: Labels, table: Table, column: Column, rows: Index, mark: str) -> Labels:
     """The rows' labels, with the sign 0 for one that is missing or was unseen in training."""
     sides = dict.fromkeys(known.negative, -1.0) | dict.fromkeys(known.positive, 1.0)
-    alike = {fold(str(label)): sign for label, sign in sides.items()}
+    alike = {key(str(label)): sign for label, sign in sides.items()}
     values = np.array(label_values(table, column, rows, mark), dtype=object)
     values[label_gaps(table, column)[rows]] = ""
-    signs = {label: sides.get(label, alike.get(fold(str(label)), 0.0)) for label in set(values)}
+    signs = {label: sides.get(label, alike.get(key(str(label)), 0.0)) for label in set(values)}
     if unseen := sorted((label for label in signs if label != "" and not signs[label]), key=str):
         table.notes.append(f"the labels {listed(unseen)} were unseen in training, and go unjudged")
     return replace(known, values=values, signs=np.array([signs[label] for label in values]))

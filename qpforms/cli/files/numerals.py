@@ -49,7 +49,8 @@ def label(cell: str, mark: str = ".") -> Label:
 
 def key(cell: str) -> str:
     """What all the spellings of a class or category have in common."""
-    return fold(str(label(cell)))
+    plain = unicodedata.normalize("NFKC", str(label(cell)))  # without full-width letters
+    return fold(plain).removesuffix(".")
 
 
 def marks(cell: str) -> str:

@@ -136,6 +136,6 @@ class Obstacles:
             remedies["--one-hot"] = effect
         height = self.table.height
         lost = height - len(self.complete_rows(set(self.to_ignore)))
-        if lost and not self.drop_incomplete:
+        if 0 < lost < height and not self.drop_incomplete:
             remedies["--drop-incomplete"] = f"leaves out {lost:,} of the {height:,} rows."
         return remedies

@@ -30,7 +30,8 @@ class Categories:
             names = sorted(commonest.values(), key=numerals.key)
         if respelt := sorted(set(counts) - set(names)):
             table.notes.append(
-                f"read {listed(respelt)} in {table.title(column)} without regard to letter case"
+                f"read {listed(respelt)} in {table.title(column)} without regard to letter case, "
+                "letter width or a final point"
             )
         return cls(names)
 

@@ -163,6 +163,10 @@ def is_indicator(levels: list[str]) -> bool:
     return sorted(map(fold, levels)) in (["0", "1"], ["false", "true"])
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def listed(values: Iterable[object], most: int = 12) -> str:
     shown = [f"{value!r:.60}" for value in islice(values, most + 1)]
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
