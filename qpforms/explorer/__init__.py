@@ -19,6 +19,7 @@ def explore(
     program: str | None = None,
     C: float = 1.0,
     nu: float = 0.5,
+    epsilon: float = 0.1,
     kernel: Kernel | None = None,
 ) -> "Explorer":
     """A notebook widget in which you drag the rows and see the program solved again.
@@ -26,20 +27,23 @@ def explore(
     Parameters
     ----------
     X : table, shape (n, 1) or (n, 2)
-        Up to 2,000 rows, which are copied.
+        Up to 2,000 rows, which are copied. A regression takes one column.
     y : array_like, shape (n,), optional
-        Two labels.
+        Two labels, or a regression's targets.
     program : str, optional
-        Any but a regression. By default "soft_margin" with labels, and "one_class_nu" without.
+        By default "soft_margin" with labels, and "one_class_nu" without.
     C : float, default 1
     nu : float, default 0.5
+    epsilon : float, default 0.1
+        The half width of the tube of `svr`.
     kernel : RBF, optional
 
     Returns
     -------
     Explorer
-        Read its state from `X`, `y`, `solution` and `report`; set `program`, `C`, `nu` or `kernel`.
+        Read its state from `X`, `y`, `solution` and `report`. Set `program`, `C`, `nu`,
+        `epsilon` or `kernel`.
     """
     widget = extras.require("qpforms.explorer.widget", "notebook")
     program = program or ("one_class_nu" if y is None else "soft_margin")
-    return widget.Explorer(X, y, program=program, C=C, nu=nu, kernel=kernel)
+    return widget.Explorer(X, y, program=program, C=C, nu=nu, epsilon=epsilon, kernel=kernel)

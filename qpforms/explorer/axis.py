@@ -6,7 +6,7 @@ from typing import Any
 MOST_TICKS = 7
 # Labels are written as they are if their digits lie within these powers of ten.
 LOWEST_DIGIT, HIGHEST_DIGIT = -3, 4
-MOST_DIGITS = 4  # beyond this many, the part that all the ticks share is taken out
+MOST_DIGITS = 4  # beyond this many, labels are measured from one tick
 
 
 def axis(low: float, high: float, name: str) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def axis(low: float, high: float, name: str) -> dict[str, Any]:
 
     shared = 0
     if digits > MOST_DIGITS:
-        shared = first // 100 * 100
+        shared = min(counts, key=lambda count: len(str(abs(count)).rstrip("0")))  # the roundest
         name = f"{name} {'−' if shared > 0 else '+'} {float(f'{abs(shared)}e{digit}'):.16g}"
         digits = _digits(range(first - shared, counts.stop - shared, step))
     exponent = 0

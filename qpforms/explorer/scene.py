@@ -12,30 +12,29 @@ from qpforms.explorer.axis import axis
 from qpforms.explorer.framing import Frame
 from qpforms.form.programs import Program
 from qpforms.numerics.arrays import Array
+from qpforms.plot.box import Box
 from qpforms.plot.field import on_sheet
+from qpforms.plot.layers import line_samples
 from qpforms.plot.plane import Window
 from qpforms.plot.view import View, title
-from qpforms.results.row_results import CASES
+from qpforms.results.degeneracy import DEGENERATE
 from qpforms.results.solution import Solution, Status
 
 Scene = dict[str, Any]
 
 HALVINGS = 4  # of a curved field's cells, which makes them no wider than a pixel
 LANE = 0.35  # the height of label +1 in the strip
-DUALS_PAD = 0.08  # of each axis of the picture of α
+DUALS_PAD = 0.08  # of the axis of α
 OFFSET_NOISE = 1e-12  # of the scores: an offset below this is written as 0
 
 INFEASIBLE = (
     "No boundary separates the classes. The ringed points prove it: a weighted mean of those of "
     "one class equals a weighted mean of those of the other. Move one, or choose soft_margin."
 )
+COMMON_POINT = " The green dot is that mean."
 NO_CLASSIFIER = (
-    "w = 0, so there is no classifier: the origin lies amid the points. "
-    "Drag them to one side of it{remedy}, or choose the RBF kernel."
-)
-CLASSES_CANCEL = (
-    "w = 0, so there is no classifier: the classes overlap too much for so small a ν. Raise ν, or "
-    "drag them apart."
+    f"{DEGENERATE}: the origin lies amid the points. "
+    "Drag them to one side of it, or choose svdd or the RBF kernel."
 )
 UNCERTIFIED = (
     "The solver stopped without proof of optimality. This is where it got to, and which rows are "
@@ -74,10 +73,9 @@ def describe(
     residuals = vars(solution.kkt) | {"gap": solution.gap}
     scene["residuals"] = {name: f"{value:.0e}" for name, value in residuals.items()}
     if solution.degenerate:
-        remedy = ", raise ν" if program.parameter == "nu" else ""
-        note = CLASSES_CANCEL if program.labelled else NO_CLASSIFIER.format(remedy=remedy)
+        note = f"{DEGENERATE}. {solution.advice}" if program.labelled else NO_CLASSIFIER
         return scene | {"note": note}
-    scene |= _geometry(view, window, scene["lane"])
+    scene |= _tube(view, window) if program.regression else _geometry(view, window, scene["lane"])
     scene["values"] = _values(view)
     if solution.status != Status.OPTIMAL:
         return scene | {"note": UNCERTIFIED}
@@ -88,7 +86,8 @@ def describe(
 
 def _overlap(view: View, weights: Array) -> Scene:
     common = [] if view.has_kernel else on_sheet(weights[None] @ view.points).tolist()
-    return {"note": INFEASIBLE, "ringed": np.flatnonzero(weights).tolist(), "starred": common}
+    note = INFEASIBLE + COMMON_POINT if common else INFEASIBLE
+    return {"note": note, "ringed": np.flatnonzero(weights).tolist(), "starred": common}
 
 
 def _geometry(view: View, window: Window, lane: float) -> Scene:
@@ -108,37 +107,51 @@ def _geometry(view: View, window: Window, lane: float) -> Scene:
     }
 
 
+def _tube(view: View, window: Window) -> Scene:
+    x = line_samples(view.points[:, 0], window)
+    middle = np.column_stack([x, view.solution.decision_function(x)])
+    rise = np.array([0.0, view.epsilon])
+    upper = middle + rise
+    lower = middle - rise
+    rows = np.column_stack([view.points, view.targets])
+    feet = np.column_stack([view.points, view.targets + view.moves])
+    return {
+        "region": [np.vstack([upper, lower[::-1]]).tolist()],
+        "boundary": [middle.tolist()],
+        "margins": [upper.tolist(), lower.tolist()],
+        "slacks": np.stack([rows, feet], axis=1)[view.slacks > 0].tolist(),
+    }
+
+
 def _row_sets(view: View) -> Scene:
-    rows = view.solution.rows
-    assert rows is not None
     return {
         "support": np.flatnonzero(view.is_support).tolist(),
         "ringed": np.flatnonzero(view.is_on_margin).tolist(),
-        "cases": [CASES[case] for case in rows.sets.cases(view.size, None)],
+        "edge": view.places.edge,
     }
 
 
 def _duals(view: View) -> Scene:
-    margins = view.signs * view.scores
-    cap = float(view.caps.max())
-    top = cap if cap < np.inf else 1.1 * (float(view.alpha.max()) or 1.0)
-    low = min(margins.min(), view.level)
-    high = max(margins.max(), view.level)
-    pad = DUALS_PAD * (view.margin_span or 1.0)
-    along = "score" if view.program.one_class else "margin y · score"
+    box = Box(view)
+    pad = DUALS_PAD * (box.top - box.bottom)
+    across, up = box.axis_names
     return {
-        "axes": [
-            axis(low - pad, high + pad, along),
-            axis(-DUALS_PAD * top, (1 + DUALS_PAD) * top, "α"),
+        "axes": [axis(*box.ends, across), axis(box.bottom - pad, box.top + pad, up)],
+        "rows": np.column_stack([box.rows, view.signs]).tolist(),
+        "slacks": view.slacks.tolist(),
+        "cases": [
+            {
+                "name": case.name,
+                "place": case.place,
+                "members": np.flatnonzero(case.members).tolist(),
+                "steps": [step.tolist() for step in case.steps],
+            }
+            for case in box.cases
         ],
-        "rows": np.column_stack([margins, view.alpha, view.signs]).tolist(),
-        "level": view.level,
-        "top": top,
-        "capped": cap < np.inf,
     }
 
 
-def _values(view: View) -> str:
+def _values(view: View) -> list[str]:
     solution = view.solution
     values = [f"objective {solution.objective:.5g}"]
     if solution.w is not None:
@@ -148,12 +161,14 @@ def _values(view: View) -> str:
         values.append(f"radius {solution.radius:.3g}")
     if solution.b is not None and solution.rho is not None:
         values.append(f"ρ = {solution.rho:.3g}")
+    if "epsilon" in solution.primal:
+        values.append(f"ε = {view.epsilon:.3g}")
     if not view.has_row_sets:
-        return "; ".join(values)
-    if solution.offset_interval is not None:
+        return values
+    if solution.offset_interval is not None and not view.is_ball:  # the radius stands for ρ
         name = "ρ" if solution.b is None else "b"
         noise = OFFSET_NOISE * np.abs(view.scores).max()
         low, high = (f"{end if abs(end) > noise else 0:.3g}" for end in solution.offset_interval)
         values.append(f"{name} = {low}" if low == high else f"{name} ∈ [{low}, {high}]")
     support = f"{view.among(solution.support).sum()} support vectors"
-    return "; ".join([*values, support + ", mirror images included" * view.hides_mirrors])
+    return [*values, f"{support}, mirror images included" if view.hides_mirrors else support]

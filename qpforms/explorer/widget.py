@@ -8,30 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
-import numpy as np
 import traitlets
 from numpy.typing import ArrayLike, NDArray
 
 from qpforms import engine
 from qpforms.checks.propositions import check_propositions
 from qpforms.checks.verdicts import Report
-from qpforms.data import frames, inputs
-from qpforms.data.data import Data
+from qpforms.data import inputs
 from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.data.types import TableLike
 from qpforms.errors import InputError
 from qpforms.explorer import claims, scene
 from qpforms.explorer.framing import Frame
+from qpforms.explorer.sheet import Sheet
 from qpforms.form.programs import TABLE, Program, find_program
 from qpforms.form.task import Task
-from qpforms.numerics.arrays import Array, dense
+from qpforms.numerics.arrays import Array
 from qpforms.results import text
 from qpforms.results.solution import Solution
 
-MAX_ROWS = 2000
 LABEL_WIDTH = 16  # characters of a label on a button
 SETTINGS = engine.Settings(time_limit=5.0, progress=False)
-STATE = ("points", "program", "C", "nu", "kernel")
+STATE = ("points", "program", "C", "nu", "epsilon", "kernel")
 KERNEL_NAMES: dict[type, str] = {type(None): "linear", RBF: "RBF", Polynomial: "polynomial"}
 SCRIPTS = ("dom", "panel", "pictures", "controls", "editing", "status", "view")
 
@@ -49,10 +47,11 @@ class Explorer(anywidget.AnyWidget):
     _esm = _bundle()
     _css = Path(__file__).with_name("view.css")
 
-    points: Any = traitlets.Any().tag(sync=True)  # for each row, its coordinates and then ±1
+    points: Any = traitlets.Any().tag(sync=True)  # see sheet.py
     program: Any = traitlets.Any().tag(sync=True)
     C: Any = traitlets.Any().tag(sync=True)
     nu: Any = traitlets.Any().tag(sync=True)
+    epsilon: Any = traitlets.Any().tag(sync=True)
     kernel: Any = traitlets.Any().tag(
         sync=True,
         to_json=lambda kernel, _: _kernel_to_json(kernel),
@@ -75,38 +74,24 @@ class Explorer(anywidget.AnyWidget):
         program: str,
         C: float,
         nu: float,
+        epsilon: float,
         kernel: Kernel | None,
     ) -> None:
-        rows, self._columns = inputs.read_rows(X, copy=False)
-        if rows.d > 2:
-            raise InputError(
-                f"X has {rows.d} columns, but the explorer draws one or two: choose two, or use "
-                "qpforms.plot.boundary."
-            )
-        _require_few(rows.n)
-        chosen = _read_program(program)
-        signs = np.ones(rows.n)
-        self._classes = np.array([-1, 1])
-        if y is not None:
-            frames.require_same_order(frames.index_of(X), y, "y")
-            signs, self._classes = inputs.read_labels(y, rows.n)
-        table = dense(rows.X)
-        self._width = rows.d
-        self._axis_names = text.axis_names(self._columns or _series_name(X), rows.d)
-        self._frame = Frame.around(table, chosen, kernel)
+        chosen = find_program(program)
+        self._sheet, points = Sheet.read(X, y, chosen)
+        self._frame = Frame.around(self._sheet.places(points), chosen, kernel)
         self._kernels: dict[str, Any] = self._frame.kernels  # the last one of each kind
         # Jupyter may deliver the browser's edits in one thread while a cell runs in another.
         self._lock = threading.RLock()
-        points = np.column_stack([table, signs]).tolist()
-        super().__init__(points=points, program=program, C=C, nu=nu, kernel=kernel)
+        super().__init__(points=points, program=program, C=C, nu=nu, epsilon=epsilon, kernel=kernel)
 
         self._setup = {
             "programs": {
-                name: {"title": text.title(each), "parameter": each.parameter}
+                name: {"title": text.title(each), "parameters": each.parameters}
                 for name, each in TABLE.items()
-                if not each.regression
+                if self._sheet.suits(each)
             },
-            "labels": [text.clip(label, LABEL_WIDTH) for label in self._classes],
+            "labels": [text.clip(label, LABEL_WIDTH) for label in self._sheet.classes],
             "points": points,
         }
         self._update()
@@ -116,12 +101,12 @@ class Explorer(anywidget.AnyWidget):
     @property
     def X(self) -> Array:
         """A copy of the present rows."""
-        return self._table[:, :-1]
+        return self._sheet.X(self.points)
 
     @property
     def y(self) -> NDArray:
-        """Their labels: the caller's two, or ±1."""
-        return self._classes[(self._table[:, -1] > 0).astype(np.intp)]
+        """Their labels, which are the caller's two or ±1, or a regression's targets."""
+        return self._sheet.y(self.points)
 
     @property
     def report(self) -> Report | None:
@@ -145,10 +130,6 @@ class Explorer(anywidget.AnyWidget):
             self.send_state(name)
             self.send({"refused": reason})
 
-    @property
-    def _table(self) -> Array:
-        return np.reshape(self.points, (-1, self._width + 1))
-
     def __repr__(self) -> str:
         title = self.solution.title if self.solution else self.program
         return f"Explorer of {title}, on {len(self.points)} points (live in a running notebook)"
@@ -168,7 +149,8 @@ class Explorer(anywidget.AnyWidget):
                 self.solution = engine.solve(self._task(program), SETTINGS)
             except InputError as error:
                 refusal = str(error)
-            drawn = scene.describe(program, self._frame, self._axis_names, self.solution, refusal)
+            names = self._sheet.axis_names
+            drawn = scene.describe(program, self._frame, names, self.solution, refusal)
             self._scene = drawn | {
                 "number": self._scene.get("number", 0) + 1,
                 "state": state,
@@ -178,12 +160,8 @@ class Explorer(anywidget.AnyWidget):
             self._send_verdicts()
 
     def _task(self, program: Program) -> Task:
-        table = self._table
-        if not len(table) or (program.labelled and len(set(table[:, -1])) < 2):
-            needs = "points of both labels" if program.labelled else "a point"
-            raise InputError(f"{program.name} needs {needs}: add some with the buttons above.")
-        data = Data.read(self.X, self.y, labelled=program.labelled, kernel=self.kernel)
-        return Task.at(program, replace(data, columns=self._columns), {"C": self.C, "nu": self.nu})
+        data = self._sheet.data(self.points, program, self.kernel)
+        return Task.at(program, data, {name: getattr(self, name) for name in program.parameters})
 
     def _send_verdicts(self) -> None:
         """The checks are most of the work, so they wait until the mouse lets go."""
@@ -197,11 +175,11 @@ class Explorer(anywidget.AnyWidget):
                 self._judged = number
 
     def _reframe(self, program: Program, may_zoom: bool) -> None:
-        X = self.X
-        if not len(X):
+        if not self.points:
             return
-        fresh = Frame.around(X, program, self.kernel)
-        if self._frame.serves_for(fresh, X, may_zoom=may_zoom):
+        places = self._sheet.places(self.points)
+        fresh = Frame.around(places, program, self.kernel)
+        if self._frame.serves_for(fresh, places, may_zoom=may_zoom):
             return
         if fresh.decades != self._frame.decades:  # the kernels in reserve suit the old units
             self._kernels |= fresh.kernels | {_kernel_name(self.kernel): self.kernel}
@@ -213,23 +191,14 @@ class Explorer(anywidget.AnyWidget):
 
     def _read(self, name: str, value: Any) -> Any:
         read = {
-            "points": self._read_points,
-            "program": lambda given: _read_program(given).name,
+            "points": self._sheet.read_points,
+            "program": self._sheet.read_program,
             "C": inputs.read_cost,
             "nu": inputs.read_nu,
+            "epsilon": inputs.read_epsilon,
             "kernel": self._read_kernel,
         }
         return read[name](value)
-
-    def _read_points(self, points: Any) -> list[list[float]]:
-        table = inputs.read_numbers(points, "points")
-        if not table.size:
-            return []
-        if table.shape[1:] != (self._width + 1,) or not (np.abs(table[:, -1]) == 1).all():
-            raise InputError(f"points must be rows of {self._width} coordinates and then ±1.")
-        _require_few(len(table))
-        inputs.read_rows(table[:, :-1], copy=False)
-        return table.tolist()
 
     def _read_kernel(self, kernel: Any) -> Any:
         is_function = callable(kernel) and not isinstance(kernel, Precomputed | type)
@@ -246,16 +215,6 @@ class Explorer(anywidget.AnyWidget):
         return kernel if state.get("gamma") is None else replace(kernel, gamma=state["gamma"])
 
 
-def _read_program(name: object) -> Program:
-    program = find_program(name)
-    if program.regression:
-        raise InputError(
-            f"program {program.name} is a regression, but the explorer's points have only a class. "
-            "Solve it, and draw its tube with qpforms.plot.boundary."
-        )
-    return program
-
-
 def _kernel_name(kernel: object) -> str:
     return KERNEL_NAMES.get(type(kernel), "custom")
 
@@ -263,16 +222,3 @@ def _kernel_name(kernel: object) -> str:
 def _kernel_to_json(kernel: Kernel | None) -> dict[str, Any]:
     gamma = kernel.gamma if isinstance(kernel, RBF | Polynomial) else None
     return {"name": _kernel_name(kernel), "gamma": gamma}
-
-
-def _series_name(X: TableLike) -> tuple[str] | None:
-    name = None if frames.is_frame(X) else getattr(X, "name", None)
-    return None if name is None or name == "" else (str(name),)
-
-
-def _require_few(n: int) -> None:
-    if n > MAX_ROWS:
-        raise InputError(
-            f"X has {n:,} rows, but the explorer takes at most {MAX_ROWS:,}: pass a sample, or use "
-            "qpforms.plot.boundary."
-        )

@@ -10,7 +10,7 @@ from qpforms.errors import InputError
 from qpforms.numerics.arrays import EPS, Array
 from qpforms.plot import style
 from qpforms.plot.lettering import finish
-from qpforms.plot.view import require_solution, title
+from qpforms.plot.view import program_name, require_solution, title
 from qpforms.results.solution import Solution, Status
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "A
     ax.set(xscale="log", xlim=(FLOOR / 3, 100 * CEILING), xticks=10.0 ** np.arange(-16, 1, 4))
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
-    heading = "\n".join(dict.fromkeys(each.title for each in drawn))
+    heading = "\n".join(dict.fromkeys(map(program_name, drawn)))
     return finish(ax, heading, "relative size; 0 at the optimum", "condition", columns=2)
 
 
@@ -95,7 +95,7 @@ def convergence(solution: Solution, ax: "Axes | None" = None) -> "Axes":
         band = {"color": style.GREY, "alpha": 0.2, "transform": ax.get_xaxis_transform()}
         ax.fill_between(edges, np.append(is_infinite, 0), step="post", lw=0, label=label, **band)
     ax.set_yscale("log")
-    ax.locator_params(axis="x", integer=True)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     note = None
     if steps.is_cut:
         note = f"The record ends at step {len(steps) - 1:,}; the solve went on."

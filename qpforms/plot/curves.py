@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qpforms import extras
 from qpforms.errors import InputError
 from qpforms.numerics.arrays import Array
 from qpforms.paths.solution_path import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 VALUES = 200  # at most this many points on a curve
 MOST_ROWS = 60  # and this many curves of α
+SHORT_RANGE = 100  # an axis of C with a smaller ratio may hold only one power of ten
 DASHES = ("-", "--", ":")
 
 
@@ -54,10 +56,21 @@ def path(path: Path, ax: "Axes | None" = None, *, show: str = "w") -> "Axes":
         style.dots(ax, at, f"breakpoints ({len(bends):,})", **rug)
     if ax.lines and not against_nu:
         ax.set_xscale("log")
+        _label_few_ticks(ax)
     # If w = 0 at the top of a path, then it is all along it.
     top = path.at(values[-1])
     note = f"{DEGENERATE}. {top.advice or ''}" if top.degenerate else None
     return finish(ax, f"Path of {path.title}", "ν" if against_nu else "C", label, note=note)
+
+
+def _label_few_ticks(ax: "Axes") -> None:
+    """Within a short range matplotlib labels every minor tick, and the labels run together."""
+    ticker = extras.require("matplotlib.ticker", "notebook")
+    low, high = ax.get_xlim()
+    if high < SHORT_RANGE * low:
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def _w(ax: "Axes", path: Path, values: Array, solutions: Iterator[Solution]) -> str:

@@ -92,12 +92,12 @@ def _profile(view: View, ax: "Axes") -> "Axes":
     if not view.solution.degenerate:
         for level, look in layers.levels(ax, view):
             ax.axhline(level, **look)
-        layers.slacks_along(ax, at, view.signs * view.slacks, axis=1)
+        layers.slacks_along(ax, at, view.moves, axis=1)
     if view.is_spatial:
         x = layers.line_samples(along[view.kept])
         ax.plot(x, view.solution.decision_function(x), color=style.GREEN, lw=1, label="score")
         layers.rug(ax, view)
-    return finish(ax, view.title, name, layers.score_name(view), columns=4)
+    return finish(ax, view.title, name, view.score_name, columns=4)
 
 
 def _half_ball(view: View, ax: "Axes") -> "Axes":

@@ -30,8 +30,7 @@ def rows(ax: "Axes", view: View, at: Array, *, support: bool = True) -> None:
         chosen = shown & view.is_support
         style.dots(ax, at[chosen], "support vector", alpha=0.55, zorder=1.5, **disc)
         chosen = shown & view.is_on_margin
-        name = "on the tube's edge" if view.program.regression else "on the margin"
-        ring(ax, at[chosen], name, max(size, 8) if chosen.sum() < 100 else size)
+        ring(ax, at[chosen], view.places.edge, max(size, 8) if chosen.sum() < 100 else size)
 
 
 def ring(ax: "Axes", at: Array, label: str, size: float = 13) -> None:
@@ -110,9 +109,9 @@ def abscissa(view: View) -> tuple[Array, str]:
     return view.mirrored(X @ main_direction(X, w)), name
 
 
-def line_samples(along: Array) -> Array:
+def line_samples(along: Array, window: Window | None = None) -> Array:
     """Where to sample a curve, so that it passes through the rows however sharply it turns."""
-    window = Window.around(along[:, None], pad=0.05)
+    window = window or Window.around(along[:, None], pad=0.05)
     even = np.linspace(window.low[0], window.high[0], CURVE_SAMPLES)
     rows = along[np.isfinite(along)]
     return np.union1d(even, rows[:: math.ceil(len(rows) / style.CROWD)])
@@ -128,13 +127,6 @@ def rug(ax: "Axes", view: View) -> None:
         at = np.column_stack([x, np.full(len(x), height)])
         style.dots(ax, at, None, marker="|", markeredgewidth=0.6, **look)
     ax.margins(y=0.12)
-
-
-def score_name(view: View) -> str:
-    if view.is_ball:
-        return f"score ½(R² − ‖{'φ(x)' if view.has_kernel else 'x'} − w‖²)"
-    offset = {"b": " + b", "rho": " − ρ", None: " − 1" * view.program.one_class}
-    return f"score {view.product_name}{offset[view.program.offset]}"
 
 
 def ranks(values: Array) -> Array:

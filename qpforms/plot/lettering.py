@@ -18,6 +18,7 @@ LINE_HEIGHT = 1.3  # of the font size
 LEGEND_SHARE = 0.2  # of a panel's height
 TITLE_LINES = 2  # that are left free for the panel below
 AXIS_LETTERS = 7  # the width of the vertical axis' labels
+TICK_GAP = 2  # letters between the labels of two ticks
 SMALLEST_KEY, KEY_SIZE = 5, 6  # a crowd's marks are too faint to serve as a key
 
 
@@ -27,27 +28,43 @@ def finish(
     """Label the axes, and put the legend under them, where it covers nothing."""
     width, height = _room(ax)
     size = _size("medium")
-    width -= AXIS_LETTERS * LETTER_WIDTH * size
     ax.spines[["top", "right"]].set_visible(False)
     heading, heading_size = _fitted(title if note is None else f"{title}\n{note}", width, size)
     ax.set_title(heading, fontsize=heading_size)
     for axis, words, length in ((ax.xaxis, xlabel, width), (ax.yaxis, ylabel, height / 2)):
         wrapped, label_size = _fitted(words, length, float(axis.label.get_fontsize()))
         axis.set_label_text(wrapped, fontsize=label_size)
+    _thin_ticks(ax, width)
     if ax.get_legend_handles_labels()[1]:
         _make_room(ax, _legend(ax, columns, width, LEGEND_SHARE * height))
     return ax
 
 
+def _thin_ticks(ax: "Axes", width: float) -> None:
+    """matplotlib leaves room for labels of about five letters, so longer ones run together."""
+    ticker = extras.require("matplotlib.ticker", "notebook")
+    labels = ax.get_xticklabels()
+    if not labels or not isinstance(ax.xaxis.get_major_locator(), ticker.AutoLocator):
+        return
+    letters = max(len(label.get_text()) for label in labels) + TICK_GAP
+    room = int(width / (letters * LETTER_WIDTH * float(labels[0].get_fontsize())))
+    if room < len(labels):
+        ax.locator_params(axis="x", nbins=max(room - 1, 2))
+
+
 def _room(ax: "Axes") -> tuple[float, float]:
-    """The width and height of the panel's share of its figure, labels included."""
+    """The width that the panel's frame can have, and the height of its share of the figure."""
     figure: Any = ax.figure
     width, height = figure.bbox.size * POINTS_PER_INCH / figure.dpi
     if (spec := ax.get_subplotspec()) is None:
         box = ax.get_position(original=True)
         return width * box.width, height * box.height
     rows, columns = spec.get_gridspec().get_geometry()
-    return width * len(spec.colspan) / columns, height * len(spec.rowspan) / rows
+    height *= len(spec.rowspan) / rows
+    if figure.get_layout_engine() is None:
+        return width * spec.get_position(figure).width, height
+    labels = AXIS_LETTERS * LETTER_WIDTH * _size("medium")
+    return width * len(spec.colspan) / columns - labels, height
 
 
 def _size(name: Any) -> float:
@@ -111,18 +128,22 @@ def _depth(ax: "Axes") -> float:
 
 
 def _make_room(ax: "Axes", legend: "Legend") -> None:
-    """Without a layout engine, nothing else keeps the legend off the panel below."""
+    """Without a layout engine, nothing else keeps the lettering off the other panels."""
     figure: Any = ax.figure
     spec = ax.get_subplotspec()
     if figure.get_layout_engine() is not None or spec is None:
         return
     box = spec.get_position(figure)
     point = figure.dpi / POINTS_PER_INCH / figure.bbox.height  # as a share of the figure
-    tops = spec.get_gridspec().get_grid_positions(figure)[1]
+    _, tops, _, rights = spec.get_gridspec().get_grid_positions(figure)
     floor = 0.0
     if not spec.is_last_row():
         floor = tops[spec.rowspan.stop] + TITLE_LINES * LINE_HEIGHT * _size("medium") * point
     bottom = floor + _depth(ax) * point + legend.get_window_extent().height / figure.bbox.height
-    if box.y0 < bottom < box.y1:
-        ax.set_position((box.x0, bottom, box.width, box.y1 - bottom))
-        ax.set_in_layout(True)  # set_position opts out, but a later tight_layout should still work
+    wall = 0.0 if spec.is_first_col() else rights[spec.colspan.start - 1]
+    labels: Any = ax.yaxis.get_tightbbox()
+    left = wall + (ax.bbox.x0 - labels.x0) / figure.bbox.width
+    x0 = left if box.x0 < left < box.x1 else box.x0
+    y0 = bottom if box.y0 < bottom < box.y1 else box.y0
+    ax.set_position((x0, y0, box.x1 - x0, box.y1 - y0))
+    ax.set_in_layout(True)  # set_position opts out, but a later tight_layout should still work

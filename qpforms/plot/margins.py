@@ -6,15 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qpforms.data.types import TableLike
-from qpforms.plot import box, layers, style, tube
+from qpforms.plot import layers, style, tube
+from qpforms.plot.box import Box
 from qpforms.plot.lettering import finish
 from qpforms.plot.view import View
-from qpforms.results.solution import Solution
+from qpforms.results.solution import Solution, Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LANE_HEIGHT = 1.8  # lanes are centred on their labels, ±1, and must not touch
+CASE_COLORS = {"capped": style.ORANGE, "free": style.GREEN, "idle": style.PURPLE}
+BAND = {"linewidth": 9, "alpha": 0.35, "solid_capstyle": "butt"}
 
 
 def scores(
@@ -54,13 +57,13 @@ def scores(
     layers.rows(ax, view, at)
     for level, look in layers.levels(ax, view):
         ax.axvline(level, **look)
-    layers.slacks_along(ax, at, view.signs * view.slacks, axis=0)
+    layers.slacks_along(ax, at, view.moves, axis=0)
     if view.program.one_class:
         ax.set_yticks(1 + LANE_HEIGHT * (np.array(list(style.SHARES)) - 0.5), style.SHARES.values())
     else:
         ax.set_yticks([-1, 1], ["−1", "+1"])
     lanes = "share of rows, by score" if view.program.one_class else "label; rows sorted by score"
-    return finish(ax, view.title, layers.score_name(view), lanes, columns=4)
+    return finish(ax, view.title, view.score_name, lanes, columns=4)
 
 
 def duals(
@@ -91,16 +94,17 @@ def duals(
     matplotlib.axes.Axes
     """
     view = View(solution, X, y)
-    margins = view.signs * view.scores
-    if view.program.regression:
-        return tube.duals(view, style.axes(ax, 4.4))
+    box = Box(view)
+    at = box.rows[view.kept]
     ax = style.axes(ax, 4.4)
-    level = view.level
-    drawn = box.draw(ax, view, margins, view.alpha, (level, level), view.margin_span)
-    left, right, top = drawn.left, drawn.right, drawn.top
-    steps = [[left, top], [level, top]], [[level, 0], [level, top]], [[level, 0], [right, 0]]
-    names = f"violators{{}}: α = {drawn.cap_name}", "on the margin{}: α free", "outside{}: α = 0"
-    box.cases(ax, view, [[np.array(step)] for step in steps], names)
-    along = layers.score_name(view) if view.program.one_class else "margin y · score"
-    height = "α as a share of its cap" if drawn.is_share else "multiplier α"
-    return finish(ax, view.title, along, height, columns=2)
+    style.classes(ax, at, view.signs[view.kept], view.class_names)
+    if box.is_capped:
+        label = f"box 0 ≤ α ≤ {box.cap_name}"
+        ax.axhspan(box.bottom, box.top, color=style.GREY, alpha=0.1, lw=0, label=label)
+    for case in box.cases:
+        # The row sets are the optimum's, so they count these marks only if this is the optimum.
+        count = f" ({case.members.sum():,})" if solution.status == Status.OPTIMAL else ""
+        label = f"{case.place}{count}: {case.rule}"
+        layers.curves(ax, case.steps, label=label, color=CASE_COLORS[case.name], **BAND)
+    ax.set_xlim(box.ends)
+    return finish(ax, view.title, *box.axis_names, columns=2)

@@ -19,7 +19,7 @@ MARKS: dict[int, dict[str, Any]] = {
     -1: {"marker": "o", "color": RED, "markerfacecolor": "none", "linestyle": "none"},
     1: {"marker": "x", "color": BLUE, "linestyle": "none"},
 }
-TINT: dict[str, Any] = {"color": BLUE, "alpha": 0.07, "linewidth": 0, "zorder": 0}
+TINT: dict[str, Any] = {"color": BLUE, "alpha": 0.12, "linewidth": 0, "zorder": 0}
 # For series that are not classes.
 SERIES = [(GREEN, "o"), (ORANGE, "s"), (PURPLE, "^"), (GREY, "D")]
 SHARES = {0.0: "0", 0.25: "25%", 0.5: "50%", 0.75: "75%", 1.0: "100%"}  # ticks for ranks

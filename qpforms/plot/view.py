@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +22,15 @@ from qpforms.results import text
 from qpforms.results.solution import Solution, Status, require_classifier
 
 HALVINGS = 5  # of a curved field's cells, which makes them no wider than a pixel
+RESIDUAL_NAME = "residual: target − prediction"
+
+
+class Places(NamedTuple):
+    """Words for where a row is, in each of the three KKT cases."""
+
+    violator: str
+    edge: str
+    rest: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +68,20 @@ class View:
     @property
     def alpha(self) -> Array:
         return np.asarray(self.solution.alpha)
+
+    @property
+    def targets(self) -> Array:
+        rows = self.solution.rows
+        assert rows is not None and rows.targets is not None
+        return rows.targets
+
+    @property
+    def residuals(self) -> Array:
+        return self.targets - self.scores
+
+    @property
+    def epsilon(self) -> float:
+        return float(self.solution.epsilon or 0.0)
 
     @property
     def overlap(self) -> Array | None:
@@ -185,6 +208,21 @@ class View:
     def product_name(self) -> str:
         return "⟨w, φ(x)⟩" if self.has_kernel else "⟨w, x⟩"
 
+    @property
+    def score_name(self) -> str:
+        if self.is_ball:
+            return f"score ½(R² − ‖{'φ(x)' if self.has_kernel else 'x'} − w‖²)"
+        offset = {"b": " + b", "rho": " − ρ", None: " − 1" * self.program.one_class}
+        return f"score {self.product_name}{offset[self.program.offset]}"
+
+    @property
+    def places(self) -> Places:
+        if self.program.regression:
+            return Places("outside the tube", "on the tube's edge", "inside the tube")
+        if self.is_ball:
+            return Places("outside the ball", "on the ball's edge", "inside the ball")
+        return Places("violating the margin", "on the margin", "outside the margin")
+
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
         return self.caps > 0
@@ -233,14 +271,20 @@ class View:
     @cached_property
     def slacks(self) -> Array:
         """How far each row falls short of its margin, rounding on the margin aside."""
-        return self.cleaned(self.level - self.signs * self.scores)
-
-    def cleaned(self, shortfalls: Array) -> Array:
-        """Shortfalls as slacks: 0 for rows that are left out, or on or beyond the margin."""
+        if self.program.regression:
+            shortfalls = np.abs(self.residuals) - self.epsilon
+        else:
+            shortfalls = self.level - self.signs * self.scores
         slacks = np.maximum(shortfalls, 0.0) * self.kept
         if self.solution.status == Status.OPTIMAL:
             slacks[self.is_on_margin] = 0.0
         return slacks
+
+    @property
+    def moves(self) -> Array:
+        """The change in each row's score, or in its target, that would leave it no slack."""
+        directions = -np.sign(self.residuals) if self.program.regression else self.signs
+        return directions * self.slacks
 
     def slack_strokes(self, window: Window) -> tuple[Array, Array]:
         """Each violator, and the nearest place on its margin. A kernel's margin has no strokes."""
@@ -251,14 +295,7 @@ class View:
             return starts, onto_sphere(starts, w, self.solution.radius)
         if w is None or not w.any():
             return starts[:0], starts[:0]
-        return starts, window.feet(starts, w, (self.signs * self.slacks)[short])
-
-    @property
-    def margin_span(self) -> float:
-        """The range of y·score and of the margin, or 0 if that is only rounding."""
-        margins = np.append((self.signs * self.scores)[self.kept], self.level)
-        is_flat = self.has_row_sets and self.is_on_margin[self.kept].all()
-        return 0.0 if is_flat else float(np.ptp(margins))
+        return starts, window.feet(starts, w, self.moves[short])
 
     @property
     def no_boundary_note(self) -> str:
@@ -285,9 +322,13 @@ def require_solution(solution: Any) -> Solution:
     return solution
 
 
+def program_name(solution: Solution) -> str:
+    return solution.title.replace(", nu =", ", ν =").replace(", epsilon =", ", ε =")
+
+
 def title(solution: Solution) -> str:
     """The program, and anything that should make a reader doubt the picture."""
-    name = solution.title.replace(", nu =", ", ν =").replace(", epsilon =", ", ε =")
+    name = program_name(solution)
     if solution.degenerate:
         return f"{name}: w = 0, no classifier"
     return name if solution.status == Status.OPTIMAL else f"{name}: {solution.status}"

@@ -70,7 +70,8 @@ def run_notebook(root, cells, until=".qpforms .plane"):
         page = browser.new_page(viewport={"width": 1400, "height": 2000})
         page.goto(address)
         page.get_by_text("| Idle").wait_for(timeout=90_000)
-        command(page, "notebook:run-all-cells")
+        # Not awaited, since a cell may run until the test lets it end.
+        page.evaluate("() => { window.jupyterapp.commands.execute('notebook:run-all-cells') }")
         page.locator(until).first.wait_for(timeout=120_000)
         yield page
         browser.close()

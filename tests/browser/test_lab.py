@@ -39,8 +39,13 @@ def explorer(page):
     python(page, f"[setattr(explorer, *item) for item in {state}.items()]")
     widget = page.locator(".qpforms")
     widget.locator("[data-tool=move]").click()
-    expect(widget.locator(".values")).to_contain_text("objective 0.5; w = (1, 0)")
+    expect(widget.locator(".values")).to_contain_text("w = (1, 0)")
+    wait_for_python(widget)
     return widget
+
+
+def wait_for_python(explorer):
+    expect(explorer.locator(".verdicts.waiting")).to_have_count(0)
 
 
 def click(explorer, tool, point):
@@ -122,10 +127,10 @@ def test_a_point_does_not_jump_and_edits_are_undone(page, explorer):
     page.mouse.down()
     page.mouse.move(x + 47, y, steps=4)
     page.mouse.up()
-    expect(explorer.locator(".values")).not_to_contain_text("w = (1, 0)")
+    wait_for_python(explorer)
     click(explorer, "delete", (-1, 0))
     explorer.get_by_role("button", name="undo").click()
-    expect(explorer.locator(".verdicts.waiting")).to_have_count(0)
+    wait_for_python(explorer)
     np.testing.assert_allclose(
         pixel(explorer, python(page, "explorer.X[2].tolist()")), [x + 40, y], atol=0.5
     )
@@ -159,7 +164,7 @@ def test_the_controls_take_the_keyboard(page, explorer):
         expect(explorer.locator(".refusal")).to_contain_text(reason)
         expect(box).to_have_value("0.123456")
     assert python(page, "explorer.C") == 0.123456
-    expect(explorer.locator(".verdicts.waiting")).to_have_count(0)
+    wait_for_python(explorer)
 
 
 def test_a_hidden_mirror_images_weight_is_named(page, explorer):

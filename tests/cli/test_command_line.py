@@ -125,7 +125,8 @@ def test_a_failed_run_says_why_and_changes_no_file(capsys, command, code, messag
 
 
 @pytest.mark.parametrize(
-    "options", ["soft_margin", "one_class_nu --kernel rbf", "paired --ignore y"]
+    "options",
+    ["soft_margin", "one_class_nu --kernel rbf", "paired --ignore y", "nu_svc", "svdd --ignore y"],
 )
 def test_the_plot_shows_the_files_own_names(run_json, options):
     pytest.importorskip("matplotlib")

@@ -28,6 +28,14 @@ def test_a_tube(shell):
     assert table["target"] == ["9.0", ""]
 
 
+@pytest.mark.parametrize("name", ["svr", "nu_svr"])
+def test_a_tube_is_drawn(shell, name, tmp_path):
+    pytest.importorskip("matplotlib")
+    shell.write("train", LINE)
+    shell.text(f"solve {name} train --plot tube.svg")
+    assert "tube ±ε" in (tmp_path / "tube.svg").read_text("utf-8")
+
+
 def test_a_tube_that_holds_every_row_is_constant(shell):
     shell.write("train", LINE)
     assert "constant: it predicts 3.5" in shell.text("solve svr train --epsilon 5")

@@ -45,6 +45,36 @@ def test_the_scene_is_that_of_the_chosen_program(name, kernel, d):
             )
 
 
+@pytest.mark.parametrize("name", REGRESSIONS)
+@pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
+def test_a_regression_is_drawn_as_its_tube(name, kernel):
+    x, y = blobs(0, n=20, d=2)[0].T
+    explorer = qp.explore(x, pd.Series(y, name="height"), program="svr", kernel=kernel)
+    explorer.set_state({"program": name, "C": 0.4, "nu": 0.5, "epsilon": 0.5})
+    truth = qp.solve(qp.build(name, x, y, 0.4, 0.5, kernel=kernel))
+    assert explorer.y.tolist() == y.tolist() and explorer.X.ravel().tolist() == x.tolist()
+
+    drawn = scene(explorer)
+    assert drawn["axes"][1]["name"] == "height"
+    heights = [0, truth.epsilon, -truth.epsilon]
+    for curve, height in zip(drawn["boundary"] + drawn["margins"], heights, strict=True):
+        along, up = np.transpose(curve)
+        assert_allclose(up - truth.predict(along), height, atol=1e-5)
+    starts, feet = np.swapaxes(drawn["slacks"], 0, 1)
+    assert_allclose(abs(feet[:, 1] - truth.predict(feet[:, 0])), truth.epsilon, atol=1e-5)
+    outside = np.flatnonzero(abs(y - truth.predict(x)) > truth.epsilon + 1e-5)
+    assert_allclose(starts, np.column_stack([x, y])[outside])
+    assert drawn["duals"]["cases"][0]["members"] == outside.tolist()
+
+
+@pytest.mark.parametrize(("first", "then"), [("svr", "soft_margin"), ("soft_margin", "nu_svr")])
+def test_labels_and_targets_do_not_mix(first, then):
+    explorer = qp.explore([1, 2, 3], [0, 1, 1], program=first)
+    assert then not in explorer.get_state()["_setup"]["programs"]
+    with pytest.raises(qp.InputError, match="Open another"):
+        explorer.program = then
+
+
 @pytest.mark.parametrize(
     ("name", "propositions"),
     [
@@ -81,8 +111,8 @@ def test_an_uncertified_point_makes_no_claims_about_rows(monkeypatch):
     explorer = qp.explore(*blobs(0, d=2), program="hard_margin", kernel=qp.RBF(0.5))
     drawn = scene(explorer)
     assert explorer.solution.status == "limit" and "without proof" in drawn["note"]
-    assert not drawn.keys() & {"ringed", "support", "cases", "duals"}
-    assert "support vectors" not in drawn["values"]
+    assert not drawn.keys() & {"ringed", "support", "duals"}
+    assert "support vectors" not in " ".join(drawn["values"])
 
 
 def test_a_missing_boundary_is_explained():
@@ -158,7 +188,7 @@ def test_the_verdicts_wait_for_the_mouse_to_let_go():
 
 def test_the_offset_is_shown_as_an_interval_only_if_it_is_one():
     assert "b ∈ [-0.25, 0.25]" in scene(qp.explore([1, 5, 8], program="paired", C=1 / 8))["values"]
-    assert "b = 0;" in scene(qp.explore(blobs(0, d=2)[0], program="paired", C=1))["values"]
+    assert "b = 0" in scene(qp.explore(blobs(0, d=2)[0], program="paired", C=1))["values"]
 
 
 def test_the_kernel_keeps_its_other_settings():
@@ -178,7 +208,7 @@ def test_the_kernel_keeps_its_other_settings():
         ("one_class_nu", [[1, 1, 1], [-1, -1, 1]], "w = 0"),
         ("paired", [[0, 0, 1]], "w = 0"),
         ("soft_margin", [[1, 1, 1], [2, 1, 1]], "both labels"),
-        ("nu_svc", [[0, 0, 1], [2, 2, 1], [0, 2, -1], [2, 0, -1]], "classes overlap"),
+        ("nu_svc", [[0, 0, 1], [2, 2, 1], [0, 2, -1], [2, 0, -1]], "w = 0"),
         ("nu_svc", [[0, 0, -1], *[[2, k, 1] for k in range(4)]], "at most 0.4"),
         ("one_class_c", [], "needs a point"),
     ],
@@ -199,7 +229,9 @@ def test_states_without_a_classifier_are_explained_and_left_again(program, point
         ({"X": np.ones(2001)}, "at most 2,000"),
         ({"y": [1, 2, 3]}, "3 classes"),
         ({"program": "ridge"}, "Unknown program"),
-        ({"program": "svr", "y": [0.1, 0.5, 2.0]}, "svr is a regression"),
+        ({"program": "svr"}, "y is missing"),
+        ({"program": "svr", "X": np.eye(2), "y": [1, 2]}, "draws one against"),
+        ({"epsilon": -1}, "epsilon must be"),
         ({"C": 0}, "C must be positive"),
         ({"C": None}, "C must be a number"),
         ({"nu": 2}, "nu must be between"),

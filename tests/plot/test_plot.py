@@ -11,6 +11,7 @@ from conftest import blobs, build, may_fall_short
 from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose
+from pictures import drawn, legend, line, offscreen
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -19,26 +20,7 @@ from qpforms import plot
 
 X, Y = blobs(0, d=2)
 
-
-@pytest.fixture(autouse=True)
-def offscreen():
-    pyplot.switch_backend("agg")
-    yield
-    pyplot.close("all")
-
-
-def line(ax, label):
-    (found,) = [each for each in ax.lines if each.get_label().startswith(label)]
-    return found
-
-
-def drawn(ax, label):
-    points = line(ax, label).get_xydata()
-    return points[np.isfinite(points).all(axis=1)]
-
-
-def legend(ax):
-    return [entry.get_text() for entry in ax.get_legend().get_texts()]
+screen = pytest.fixture(offscreen, autouse=True)
 
 
 def contents(ax):
@@ -147,8 +129,8 @@ def test_scores_and_duals():
     ax = plot.duals(solution)
     assert_allclose(drawn(ax, "label −1"), np.column_stack([-scores, solution.alpha])[Y < 0])
     assert_allclose(drawn(ax, "on the margin"), [[1, 0], [1, 2]])
-    assert_allclose(drawn(ax, f"violators ({(Y * scores < 1 - 1e-9).sum()})")[:, 1], 2)
-    assert_allclose(drawn(ax, f"outside ({(Y * scores > 1 + 1e-9).sum()})")[:, 1], 0)
+    assert_allclose(drawn(ax, f"violating the margin ({(Y * scores < 1 - 1e-9).sum()})")[:, 1], 2)
+    assert_allclose(drawn(ax, f"outside the margin ({(Y * scores > 1 + 1e-9).sum()})")[:, 1], 0)
     assert (ax.patches[0].get_y(), ax.patches[0].get_height()) == (0, 2)
 
 

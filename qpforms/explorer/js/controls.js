@@ -48,7 +48,7 @@ function quantity(name, symbol, { isLogarithmic }, onInput, onRefusal) {
       slider.min = Math.min(slider.min, Math.floor(position));
       slider.max = Math.max(slider.max, Math.ceil(position));
     }
-    slider.value = position;
+    slider.value = Math.max(position, slider.min); // 0 has no logarithm
     if (value !== shown) box.value = short(value, TYPED_DIGITS); // or it would undo typing
     shown = value;
     shownEnds = ends;
@@ -64,21 +64,26 @@ export function settings(model, set, onRefusal) {
 
   const program = select("program", (name) => set("program", name));
   const kernel = select("kernel", setKernel);
-  const C = quantity("C", "C", { isLogarithmic: true }, (value) => set("C", value), onRefusal);
-  const nu = quantity("nu", "ν", { isLogarithmic: false }, (value) => set("nu", value), onRefusal);
+  const parameter = (name, symbol, scale) =>
+    quantity(name, symbol, scale, (value) => set(name, value), onRefusal);
+  const C = parameter("C", "C", { isLogarithmic: true });
+  const nu = parameter("nu", "ν", { isLogarithmic: false });
+  const epsilon = parameter("epsilon", "ε", { isLogarithmic: true });
   const gamma = quantity("gamma", "γ", { isLogarithmic: true }, setGamma, onRefusal);
   const bar = (...parts) => html("div", { class: "bar" }, ...parts.map((part) => part.root));
   return {
-    root: html("div", {}, bar(program, kernel), bar(C, nu, gamma)),
-    sliders: [C.slider, nu.slider, gamma.slider],
+    root: html("div", {}, bar(program, kernel), bar(C, nu, epsilon, gamma)),
+    sliders: [C.slider, nu.slider, epsilon.slider, gamma.slider],
     show(scene) {
       kernels = scene.kernels;
-      const { parameter } = programs[model.get("program")];
+      const { parameters } = programs[model.get("program")];
+      const used = (name) => (parameters.includes(name) ? model.get(name) : null);
       const titles = Object.entries(programs).map(([name, { title }]) => [name, title]);
       program.show(titles, model.get("program"));
       kernel.show(kernels.map(({ name }) => [name, name]), model.get("kernel").name);
-      C.show(parameter === "C" ? model.get("C") : null, scene.decades.C);
-      nu.show(parameter === "nu" ? model.get("nu") : null, [0, 1]);
+      C.show(used("C"), scene.decades.C);
+      nu.show(used("nu"), [0, 1]);
+      epsilon.show(used("epsilon"), scene.decades.epsilon);
       gamma.show(model.get("kernel").gamma, scene.decades.gamma);
     },
   };

@@ -38,12 +38,10 @@ export function drawPlane(panel, scene, rows, hovered, marksRows) {
 export function drawDuals(panel, scene, hovered) {
   panel.root.style.display = scene.duals ? "" : "none";
   if (!scene.duals) return;
-  const { axes, rows, level, top, capped } = scene.duals;
+  const { axes, rows, cases } = scene.duals;
   panel.axes = axes;
   panel.show([
-    panel.lines("case capped", capped ? [[[axes[0].low, top], [level, top]]] : []),
-    panel.lines("case free", [[[level, top], [level, 0]]]),
-    panel.lines("case outside", [[[level, 0], [axes[0].high, 0]]]),
+    ...cases.map(({ name, steps }) => panel.lines(`case ${name}`, steps)),
     ...panel.marks(rows, 3),
     panel.circles("hover", rowsBehind(scene, hovered).map((i) => rows[i]), 9),
   ]);
@@ -64,9 +62,8 @@ export function explainRow(scene, hovered) {
   const sentences = rowsBehind(scene, hovered).map(
     (i) => `${rowName(scene, i)} ${rowReason(scene, i)}.`,
   );
-  return (
-    sentences.join(" ") || "Yellow: support vector. Ring: on the margin. Point at a row to see why."
-  );
+  const key = `Yellow: support vector. Ring: ${scene.edge}. Point at a row to see why.`;
+  return sentences.join(" ") || key;
 }
 
 function rowName(scene, i) {
@@ -75,16 +72,16 @@ function rowName(scene, i) {
   return `Row ${i - count}'s mirror image${scene.mirrored ? "" : ", which is not drawn,"}`;
 }
 
-function rowReason(scene, i) {
-  const { rows, level } = scene.duals;
-  const [margin, alpha] = rows[i];
-  switch (scene.cases[i]) {
-    case "violator":
-      return `is short of the margin by ξ = ${short(level - margin)}, so α = ${short(alpha)}, its cap`;
-    case "on margin":
-      if (alpha > 0) return `is on the margin, so α = ${short(alpha)} is free`;
-      return "is on the margin, but this optimum does without it: α = 0";
+function rowReason({ duals }, i) {
+  const { name, place } = duals.cases.find(({ members }) => members.includes(i));
+  const alpha = Math.abs(duals.rows[i][1]); // a regression's is drawn with the sign of its side
+  switch (name) {
+    case "capped":
+      return `is ${place} with ξ = ${short(duals.slacks[i])}, so α = ${short(alpha)}, its cap`;
+    case "free":
+      if (alpha > 0) return `is ${place}, so α = ${short(alpha)} is free`;
+      return `is ${place}, but this optimum does without it: α = 0`;
     default:
-      return "is outside the margin, so α = 0";
+      return `is ${place}, so α = 0`;
   }
 }

@@ -85,7 +85,7 @@ function render({ model, el }) {
     fadeVerdicts();
     drawPanels();
     title.textContent = scene.title;
-    values.textContent = scene.values ?? "";
+    values.replaceChildren(...(scene.values ?? []).map((words) => html("span", {}, words)));
     note.textContent = scene.note ?? "";
     residuals.replaceChildren(...Object.entries(scene.residuals ?? {}).flatMap(residualBar));
   }
