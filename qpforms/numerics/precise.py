@@ -10,12 +10,14 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import float64
 from numba.extending import intrinsic, register_jitable
 
 from qpforms.numerics import threads
 from qpforms.numerics.arrays import EPS, Array, DoubleDouble, Index, Matrix, frozen
 from qpforms.numerics.jit import INNER, jit
+from qpforms.numerics.processor import HAS_FMA
 from qpforms.numerics.row_loops import AHEAD, Stored, fetch, row, stored
 
 # Sums of fewer rows than this are over before a second thread could start.
@@ -25,6 +27,8 @@ LONG_VECTOR, LANES = 1000, 32
 
 _IN_ORDER = np.empty(0, dtype=np.intp)
 _ONES = np.ones(16)
+_SPLITTER = 2.0**27 + 1
+_TERNARY = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
 
 
 def error_factor(terms: int) -> float:
@@ -119,8 +123,38 @@ def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
     return float64(float64, float64, float64), lambda _, builder, __, args: builder.fma(*args)
 
 
-# a·b + c, rounded once.
-fma: Any = _fma
+@intrinsic
+def _fmuladd(_context: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        function = builder.module.declare_intrinsic("llvm.fmuladd", [args[0].type], _TERNARY)
+        return builder.call(function, args)
+
+    return float64(float64, float64, float64), emit
+
+
+@register_jitable(**INNER)
+def _halves(a: float) -> tuple[float, float]:
+    """Two numbers of 26 bits that add up to a (Veltkamp)."""
+    raised = _SPLITTER * a
+    high = raised - (raised - a)
+    return high, a - high
+
+
+@register_jitable(**INNER)
+def _fma_by_halves(a: float, b: float, c: float) -> float:
+    """The products of halves are exact, and so give the error of a·b (Dekker)."""
+    a_high, a_low = _halves(a)
+    b_high, b_low = _halves(b)
+    product = a * b
+    error = (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low
+    total, carry = two_sum(product, c)
+    return total + (carry + error)
+
+
+# a·b + c, rounded once. Without the instruction, EPS² of a·b may be lost too, unless c is −a·b.
+fma: Any = _fma if HAS_FMA else _fma_by_halves
+# a·b + c, rounded once or twice, whichever is quicker.
+mul_add: Any = _fmuladd
 
 
 @register_jitable

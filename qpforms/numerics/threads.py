@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -17,6 +18,8 @@ T = TypeVar("T")
 
 # Starting a thread costs about as much as this many simple operations.
 WORK_PER_THREAD = 400_000
+# A slice takes about half a millisecond. On a busy machine a thread may wait for several of those.
+WORK_PER_SLICE, SLICES_PER_THREAD = 800_000, 3
 # What limits Apple's Accelerate. joblib sets both in its workers, and Dask the second.
 LIMIT_VARIABLES = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
 
@@ -37,6 +40,45 @@ def split(job: Callable[[slice], T], count: int, work: float) -> list[T]:
     with ThreadPoolExecutor(len(rest)) as pool:
         others = [pool.submit(job, part) for part in rest]
         return [job(first), *(future.result() for future in others)]
+
+
+def share(job: Callable[[slice], object], count: int, work: float) -> None:
+    """Run job on slices of range(count), which the threads take in turn.
+
+    A thread whose core is busy then takes fewer, and Ctrl-C waits for one slice only. The result
+    must not depend on how the range is cut.
+    """
+    slices = min(count, int(work // WORK_PER_SLICE))
+    if slices <= 1:
+        job(slice(0, count))
+        return
+    waiting = deque(
+        slice(*ends) for ends in pairwise(count * k // slices for k in range(slices + 1))
+    )
+
+    def take_turns() -> None:
+        try:
+            while part := _next(waiting):
+                job(part)
+        finally:  # after an error or Ctrl-C the others stop too
+            waiting.clear()
+
+    helpers = min(_allowed(), slices // SLICES_PER_THREAD) - 1
+    if helpers < 1:
+        take_turns()
+        return
+    with ThreadPoolExecutor(helpers) as pool:
+        others = [pool.submit(take_turns) for _ in range(helpers)]
+        take_turns()
+        for future in others:
+            future.result()
+
+
+def _next(waiting: deque[slice]) -> slice | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def alone(wanted: bool = True) -> AbstractContextManager[None]:

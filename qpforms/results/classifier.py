@@ -267,11 +267,7 @@ def _expansion(table: KernelValues, coef: Array, offset: float | Array, X: Matri
     if not len(coef):
         return np.full(n, offset)
     sizes = np.abs(coef)
-    scores, absolute = np.empty(n), np.empty(n)
-    for block in table.blocks(n):
-        values = table.values(X[block])
-        scores[block] = values @ coef
-        absolute[block] = (values if table.is_positive else np.abs(values)) @ sizes
+    scores, absolute = table.sums(X, coef)
     scores += offset
     rounding = 4 * table.error(X, sizes, absolute, EPS)
     rounding += (2 * ZERO_SCORE + len(sizes) ** 0.5 * EPS) * (absolute + abs(offset))

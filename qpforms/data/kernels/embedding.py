@@ -12,7 +12,7 @@ from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.data.kernels.matrix import Budget, KernelMatrix
 from qpforms.data.kernels.monomials import Monomials
-from qpforms.data.kernels.values import CallableValues, PolynomialValues, RBFValues
+from qpforms.data.kernels.values import CallableValues, PolynomialValues, values_for
 from qpforms.data.rows import MatrixRows, Rows
 from qpforms.data.unrounded import LONG
 from qpforms.errors import InputError
@@ -39,7 +39,7 @@ def embed(points: MatrixRows, kernel: Kernel, budget: Budget) -> Rows:
 def _rbf(points: MatrixRows, kernel: RBF, budget: Budget) -> Rows:
     # Rounding that moves x by s moves φ(x) by at most √(2·gamma)·s.
     step = 0.0 if points.low is None else squared_lengths(points.low).max() ** 0.5
-    matrix = KernelMatrix(RBFValues(kernel, points.X), np.ones(points.n), budget)
+    matrix = KernelMatrix(values_for(kernel, points.X), np.ones(points.n), budget)
     return KernelRows.of(matrix, points.X, (2 * kernel.gamma) ** 0.5 * step)
 
 

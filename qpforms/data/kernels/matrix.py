@@ -8,7 +8,7 @@ import numpy as np
 
 from qpforms.data.kernels import value_loops
 from qpforms.data.kernels.functions import Precomputed
-from qpforms.data.kernels.values import TALL_BLOCK, GivenValues, KernelValues
+from qpforms.data.kernels.values import TALL_BLOCK, GivenValues, KernelValues, TiledRBFValues
 from qpforms.numerics import precise, threads
 from qpforms.numerics.arrays import EPS, Array, Index
 
@@ -87,6 +87,7 @@ class KernelMatrix:
         self._last_use = np.zeros(self.capacity)
         self._time = 1
         self._room = min(self.capacity, FIRST_ROOM) if table.is_cheap else self.capacity
+        self._tiled = table if isinstance(table, TiledRBFValues) else None
         self.last: Product | None = None
 
     def keep_rows(self, budget: Budget) -> None:
@@ -106,6 +107,12 @@ class KernelMatrix:
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         """Fill the top left of `out` with K[index][:, index], times the signs on both sides."""
+        if self._tiled is not None:
+            table = self._tiled.take(index)
+            table.fill(table.points, out, np.arange(len(index)))
+            if signs.min() < signs.max():
+                out[: len(index), : len(index)] *= np.outer(signs, signs)
+            return
         slots = self._slot[index]
         self._room = min(max(self._room, len(index)), self.capacity)
         self._last_use[slots[slots >= 0]] = self._time
@@ -119,6 +126,8 @@ class KernelMatrix:
 
     def times(self, w: Array) -> Array:
         """K·w as a double-double."""
+        if self._tiled is not None:
+            return self._tiled.times(w)
         out = np.zeros((2, self.n))
         for slots, index in self._batches(np.flatnonzero(w != 0)):
             padding = -len(slots) % 4

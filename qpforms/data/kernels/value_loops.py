@@ -7,7 +7,7 @@ import numpy as np
 
 from qpforms.numerics.arrays import Array, Index
 from qpforms.numerics.jit import jit
-from qpforms.numerics.precise import fma, two_sum
+from qpforms.numerics.precise import mul_add, two_sum
 
 # exp(−FAR) is negligible, and exponents formed from terms above FAR have lost too many digits.
 FAR = 45.0
@@ -15,7 +15,9 @@ FLUSHED = -200.0  # the exp of less is taken as 0, since subnormal numbers are s
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
 _STRIP = 512
-_LN2_HIGH, _LN2_LOW = 0.6931471805599453, 2.3190468138462996e-17
+# The high part has 32 bits, so that its product with a whole exponent is exact.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LOG2_E = 1 / math.log(2)
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number, biased, in the low bits
 
 
@@ -45,13 +47,13 @@ def gaussian(
             rest = others[start:stop]
             for j in range(len(source)):
                 size = own + rest[j]
-                x = fma(scale, source[j], -size)
+                x = mul_add(scale, source[j], -size)
                 doubt = (size > FAR) & (x > -FAR - rounding * size)
                 negligible = x < FLUSHED
                 x = 0.0 if negligible | (x > 0.0) else x
-                rounded = fma(x, 1 / _LN2_HIGH, _ROUNDER)
+                rounded = mul_add(x, _LOG2_E, _ROUNDER)
                 k = rounded - _ROUNDER
-                reduced[j] = fma(-k, _LN2_LOW, fma(-k, _LN2_HIGH, x))
+                reduced[j] = mul_add(-k, _LN2_LOW, mul_add(-k, _LN2_HIGH, x))
                 power = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
                 powers[j] = -1.0 if doubt else (0.0 if negligible else power)
                 count += doubt
@@ -61,9 +63,9 @@ def gaussian(
                 odd = _TAYLOR[13]
                 square = r * r
                 for n in range(10, 0, -2):
-                    even = fma(even, square, _TAYLOR[n])
-                    odd = fma(odd, square, _TAYLOR[n + 1])
-                target[j] = (1.0 + fma(square, fma(odd, r, even), r)) * powers[j]
+                    even = mul_add(even, square, _TAYLOR[n])
+                    odd = mul_add(odd, square, _TAYLOR[n + 1])
+                target[j] = (1.0 + mul_add(square, mul_add(odd, r, even), r)) * powers[j]
         unsure[i] = count
 
 
@@ -107,7 +109,9 @@ def add_rows(rows: Array, slots: Index, coef: Array, first: int, last: int, out:
         r = coef[k + 2]
         s = coef[k + 3]
         for j in range(len(high)):
-            high[j], carry = two_sum(high[j], fma(p, a[j], q * b[j]) + fma(r, c[j], s * d[j]))
+            high[j], carry = two_sum(
+                high[j], mul_add(p, a[j], q * b[j]) + mul_add(r, c[j], s * d[j])
+            )
             low[j] += carry
 
 

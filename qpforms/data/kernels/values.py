@@ -1,5 +1,6 @@
 """Blocks of kernel values against a fixed set of points, in float64, with bounds on their error."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
@@ -11,9 +12,19 @@ import scipy.sparse
 from qpforms.data import inputs
 from qpforms.data.kernels import precise_values, value_loops
 from qpforms.data.kernels.functions import RBF, Polynomial, Precomputed
+from qpforms.data.kernels.tiles import Tiles
 from qpforms.errors import InputError
 from qpforms.numerics import precise, threads
-from qpforms.numerics.arrays import EPS, Array, DoubleDouble, Index, Matrix, dense, squared_lengths
+from qpforms.numerics.arrays import (
+    EPS,
+    Array,
+    Bound,
+    DoubleDouble,
+    Index,
+    Matrix,
+    dense,
+    squared_lengths,
+)
 
 # A block of this many values stays in the processor's cache between its product and its exp.
 BLOCK_ENTRIES = 2**19
@@ -21,6 +32,7 @@ BLOCK_ENTRIES = 2**19
 TALL_BLOCK, MAX_BLOCK_ENTRIES = 256, 2**24
 # With so few columns and so many points, a value is computed about as quickly as it is loaded.
 CHEAP_COLUMNS, CHEAP_POINTS = 40, 3000
+TILED_COLUMNS = 64  # with more, BLAS and a cache make Gaussian values more quickly
 DIAGONAL_BLOCK = 64  # rows whose values among themselves cost about as much as the call
 SPARSE_COST = 20  # of a multiplication in the sparse loop, in those of BLAS
 
@@ -68,13 +80,23 @@ class KernelValues(ABC):
         return precise_values.PRODUCT_ERROR
 
     def take(self, index: Index) -> "KernelValues":
-        return type(self)(self.kernel, self.points[index])
+        return values_for(self.kernel, self.points[index])
 
     def values(self, A: Matrix) -> Array:
         out = np.empty((A.shape[0], self.n))
         for block in self.blocks(len(out)):
             self.fill(A[block], out, np.arange(block.start, block.stop))
         return out
+
+    def sums(self, A: Matrix, coef: Array) -> tuple[Array, Array]:
+        """Σ_j coef_j·k(A[i], x_j), and the absolute sum of those terms."""
+        sizes = np.abs(coef)
+        sums, absolute = np.empty((2, A.shape[0]))
+        for block in self.blocks(len(sums)):
+            values = self.values(A[block])
+            sums[block] = values @ coef
+            absolute[block] = (values if self.is_positive else np.abs(values)) @ sizes
+        return sums, absolute
 
     def blocks(self, count: int) -> Iterator[slice]:
         """Slices of range(count) that are small for the cache, yet tall enough for BLAS."""
@@ -160,16 +182,11 @@ class RBFValues(_InnerProductValues):
             out[slots[some[i]], j] = np.exp(-gamma * self._squared_distances(A, some[i], j))
 
     def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
-        # An exponent e is off by (d + 6)·unit·(3·own + 2|e|); Jensen's inequality sums the |e|.
         gamma = self.kernel.gamma
         own = self._sizes if A is self.points else gamma * squared_lengths(self._shifted(A))
         own = np.minimum(own, value_loops.FAR)
-        total = float(size.sum())
-        least_sum = EPS**2 * total  # keeps the logarithm finite
-        exponent = np.log(total / (absolute_sums + least_sum)) if total else 0.0
         terms = self._terms if self._is_dense else self._terms + _longest_row(A)
-        relative = unit * (6 + (terms + 6) * (3 * own + 2 * np.abs(exponent)))
-        return relative * absolute_sums + 2 * np.exp(-value_loops.FAR) * total
+        return gaussian_error(float(size.sum()), absolute_sums, unit, terms, own)
 
     def diagonal(self, A: Matrix) -> Array:
         return np.ones(A.shape[0])
@@ -220,6 +237,42 @@ class RBFValues(_InnerProductValues):
     @cached_property
     def _sizes(self) -> Array:
         return self.kernel.gamma * squared_lengths(self._columns.T)
+
+
+class TiledRBFValues(RBFValues):
+    """With few columns a value is made about as quickly as it is loaded, so none is stored."""
+
+    def fill(self, A: Matrix, out: Array, slots: Index) -> None:
+        self._tiles.fill(dense(A), out, slots)
+
+    def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
+        return gaussian_error(float(size.sum()), absolute_sums, unit, self.d, 0.0)
+
+    def sums(self, A: Matrix, coef: Array) -> tuple[Array, Array]:
+        tiles = Tiles(dense(A), self.rate)
+        plus, minus = (
+            tiles.sums(self.dense_points[side], coef[side]).sum(axis=0)
+            for side in (coef > 0, coef < 0)
+        )
+        return plus + minus, plus - minus
+
+    def times(self, w: Array) -> DoubleDouble:
+        """K·w."""
+        support = np.flatnonzero(w)
+        return self._tiles.sums(self.dense_points[support], w[support])
+
+    @property
+    def rate(self) -> float:
+        """gamma, for powers of 2."""
+        return self.kernel.gamma / math.log(2)
+
+    @cached_property
+    def dense_points(self) -> Array:
+        return dense(self.points)
+
+    @cached_property
+    def _tiles(self) -> Tiles:
+        return Tiles(self.dense_points, self.rate)
 
 
 class PolynomialValues(_InnerProductValues):
@@ -286,10 +339,21 @@ class GivenValues(KernelValues):
 def values_for(kernel: Any, points: Matrix) -> KernelValues:
     """A kernel's values against some points. For `Precomputed`, those are positions."""
     if isinstance(kernel, RBF):
-        return RBFValues(kernel, points)
+        return (TiledRBFValues if points.shape[1] <= TILED_COLUMNS else RBFValues)(kernel, points)
     if isinstance(kernel, Polynomial):
         return PolynomialValues(kernel, points)
     return (GivenValues if isinstance(kernel, Precomputed) else CallableValues)(kernel, points)
+
+
+def gaussian_error(total: float, sums: Array, unit: float, terms: int, own: Bound) -> Array:
+    """The error of Σ_j size_j·exp(e_j), from those `sums` and the `total` of the sizes.
+
+    Each e_j is off by (terms + 6)·unit·(3·own + 2|e_j|), and Jensen's inequality sums the |e_j|.
+    """
+    least_sum = EPS**2 * total  # keeps the logarithm finite
+    exponent = np.log(total / (sums + least_sum)) if total else 0.0
+    relative = unit * (6 + (terms + 6) * (3 * own + 2 * np.abs(exponent)))
+    return relative * sums + 2 * np.exp(-value_loops.FAR) * total
 
 
 def _by_feature(X: Matrix) -> Matrix:
