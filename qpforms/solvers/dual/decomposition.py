@@ -12,6 +12,7 @@ from qpforms.form import offsets
 from qpforms.form.form import Form
 from qpforms.numerics.arrays import EPS, Array, Index, length, pick, where
 from qpforms.numerics.clock import Clock
+from qpforms.solvers.dual.face import Face
 from qpforms.solvers.dual.smo import DualBlock
 from qpforms.solvers.primal.interior import Estimate
 
@@ -43,6 +44,7 @@ class DualState:
         self.high = np.maximum(ends, 0.0)
         self.v = self.signs * gamma * form.kappa
         self.G = self._gradient()
+        self.face = Face(form.n)
 
     @property
     def w(self) -> Array:
@@ -86,6 +88,8 @@ class DualState:
             np.append(self.low[index], -spare),
             np.append(self.high[index], spare),
             np.append(starts, m + 1),
+            index,
+            self.face,
         )
 
     def accept(self, index: Index, block: DualBlock) -> None:

@@ -14,10 +14,10 @@ import numpy as np
 from numba.extending import register_jitable
 from scipy.linalg import blas
 
-from qpforms.numerics import cholesky
 from qpforms.numerics.arrays import EPS, HUGE, TINY, Array, Index, Mask, length, where
 from qpforms.numerics.clock import Clock
 from qpforms.numerics.jit import jit_finite, larger, smaller
+from qpforms.solvers.dual.face import Face
 
 MAX_SIZE = 2**13  # of a block, so that an index fits in the last bits of a float
 # Work for the compiled loop between looks at the clock and at Ctrl-C: about 30 ms.
@@ -26,9 +26,7 @@ CHUNK = 20_000_000
 MAX_STALLS = 12
 # A round has this many SMO steps for each row. Each costs this many flops of Newton's, a row.
 STEPS_PER_ROW, STEP_COST = 4, 60
-# Q is often singular, so its factor starts with a ridge of this times √side, on a diagonal that is
-# at least this share of its largest entry.
-FIRST_RIDGE, LEAST_DIAGONAL = 1e-15, 1e-8
+LATER = 0.25
 # Raise the diagonal just above its rounding, and above 0, so that every curvature is positive.
 DIAGONAL_SLACK, LEAST_CURVATURE = 1 + 1e-15, 1e-100
 
@@ -41,6 +39,8 @@ class DualBlock:
     low: Array
     high: Array
     starts: Index  # each group's first variable, and then the number of all
+    rows: Index  # of the form, one for each variable but the spare
+    face: Face
 
     def steps(self, count: int, tol: float, pair: Index | None = None) -> float:
         """Take up to `count` steps, noting the last `pair`. Return the violation that is left."""
@@ -67,13 +67,16 @@ class DualBlock:
             stalls = 0 if violation < best / 2 or gain > tol else stalls + 1
             best = min(best, violation)
 
-    def _is_free(self) -> Mask:
-        return (self.v > self.low) & (self.v < self.high)
+    def _free(self) -> Index:
+        return where((self.v > self.low)[:-1] & (self.v < self.high)[:-1])
 
     def _round(self, tol: float, clock: Clock) -> float:
         """SMO steps that cost about as much as one Newton step. Return the violation."""
         m = len(self.v)
-        count = STEPS_PER_ROW * m + int(np.count_nonzero(self._is_free())) ** 3 // (STEP_COST * m)
+        free = len(self._free())
+        count = int(LATER * m) + 10
+        if abs(len(self.face.rows) - free) >= free / 8:
+            count = int(STEPS_PER_ROW * m) + free**3 // (STEP_COST * m)
         violation = np.inf
         for _ in range(1 + count * m // CHUNK):
             if violation > tol and not clock.expired:
@@ -82,20 +85,22 @@ class DualBlock:
 
     def _newton(self, clock: Clock) -> float:
         """Maximise over the free multipliers, and return the gain for each unit of Σα."""
-        free = where(self._is_free()[:-1])
-        groups = self._balances(free)
-        if len(free) <= len(groups):
+        free = self._free()
+        if len(free) <= len(self._balances(free)):
             return 0.0
-        rows = self.Q[free]
+        # Those near a bound are the likeliest to leave the factor, which is cheapest at its end.
+        space = np.minimum(self.v - self.low, self.high - self.v)[free]
+        free = self.face.follow(self.Q, self.rows, free[np.argsort(-space)])
+        balances = self._balances(free)
         G = self.G[free]
-        for members in groups:  # a level that a balance absorbs would only cost digits
+        for members in balances:  # a level that a balance absorbs would only cost digits
             G -= members * (G @ members / members.sum())
-        face = _Face(rows.take(free, axis=1), G, groups)
-        v = face.maximise(self.v[free], self.low[free], self.high[free], clock)
+        v = self.face.maximise(G, balances, self.v[free], self.low[free], self.high[free], clock)
 
-        change = v - self.v[free]
-        response = change @ rows
-        gain = float(change @ (G - response[free] / 2))
+        change = np.zeros(len(self.v))
+        change[free] = v - self.v[free]
+        response = blas.dsymv(1.0, self.Q.T, change)
+        gain = float(change[free] @ (G - response[free] / 2))
         if not gain > 0:
             return 0.0
         self.v[free] = v
@@ -108,57 +113,6 @@ class DualBlock:
             return []
         groups = [(free >= start) & (free < stop) for start, stop in pairwise(self.starts)]
         return [members.astype(np.float64) for members in groups if members.any()]
-
-
-class _Face:
-    """Newton's method on a face of the box, pinning each variable that meets a bound.
-
-    With Q = LLᵀ the step is L⁻ᵀy, and each balance or pin is one more direction that y must avoid.
-    """
-
-    def __init__(self, Q: Array, G: Array, groups: list[Array]) -> None:
-        scales = Q.diagonal() + LEAST_DIAGONAL * Q.diagonal().max() + LEAST_CURVATURE**2
-        self.factor = cholesky.ridged_factor(Q, scales, FIRST_RIDGE * len(Q) ** 0.5)
-        self.y = blas.dtrsv(self.factor, G, lower=True)
-        self.groups = groups
-        self.avoided = np.empty(Q.shape)
-        self.count = 0  # of the avoided directions
-        self.moving = np.ones(len(Q))
-        for members in groups:
-            self._avoid(members)
-
-    def maximise(self, v: Array, low: Array, high: Array, clock: Clock) -> Array:
-        while self.count < len(v) and not clock.expired:
-            step = self._step()
-            space = np.where(step > 0, high, low) - v
-            fractions = np.divide(space, step, out=np.full(len(v), np.inf), where=step != 0)
-            blocker = int(np.argmin(fractions))
-            fraction = min(float(fractions[blocker]), 1.0)
-            v = np.clip(v + fraction * step, low, high)
-            if fraction == 1:
-                break
-            v[blocker] = high[blocker] if step[blocker] > 0 else low[blocker]
-            self.y *= 1 - fraction
-            self.moving[blocker] = 0.0
-            self._avoid(np.eye(1, len(v), blocker)[0])
-        return v
-
-    def _step(self) -> Array:
-        step = blas.dtrsv(self.factor, self.y, lower=True, trans=1) * self.moving
-        for members in self.groups:  # mend what rounding did to the balance
-            moving = members * self.moving
-            step -= moving * (step @ moving / (moving.sum() or 1.0))
-        return step
-
-    def _avoid(self, normal: Array) -> None:
-        direction = blas.dtrsv(self.factor, normal, lower=True)
-        earlier = self.avoided[: self.count]
-        for _ in range(2):  # Gram–Schmidt is accurate the second time
-            direction -= (earlier @ direction) @ earlier
-        direction /= length(direction) + TINY
-        self.y -= (direction @ self.y) * direction
-        self.avoided[self.count] = direction
-        self.count += 1
 
 
 @register_jitable

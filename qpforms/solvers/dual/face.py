@@ -1,0 +1,220 @@
+"""Newton's method on a face of the dual's box, where some multipliers are free and the rest fixed.
+
+It keeps a factor RᵀR of the free rows' Gram matrix. For f such rows a new factor costs f³/3, but a
+row joins or leaves for about f², so the factor follows the face from step to step.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+from scipy.linalg import lapack
+
+from qpforms.numerics.arrays import TINY, Array, Index, where
+from qpforms.numerics.clock import Clock
+from qpforms.numerics.jit import INNER, REORDERED, jit_reordered
+
+# A Gram matrix is often singular, so its factor has a ridge. That starts at this times √side, on a
+# diagonal that is at least this share of its largest entry, and grows until a factor exists.
+FIRST_RIDGE, LEAST_DIAGONAL, RIDGE_GROWTH = 1e-15, 1e-8, 30
+LEAST_SCALE = 1e-200  # of a diagonal that is all zeros
+# A new factor costs about as much as removing this share of the rows.
+WORTH_REMOVING = 1 / 16
+SPARE_ROOM = 1.2  # R is made this much larger than it must be
+# Entries of R that the compiled loop visits between looks at the clock and at Ctrl-C.
+CHUNK = 100_000_000
+GATHERED_ROWS = 64  # copied at a time, so that they stay in the processor's cache
+
+
+class Face:
+    """The factor of `rows`, in that order, out of n."""
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+        self.rows = np.empty(0, dtype=np.intp)
+        self.R = np.empty((0, 0))
+
+    def follow(self, Q: Array, rows: Index, free: Index) -> Index:
+        """Become the face of rows[free], where Q is the Gram matrix of `rows`.
+
+        Return `free` in the factor's order. Those that join keep their order, and come last.
+        """
+        place = np.full(self.n, -1)
+        place[rows[free]] = free
+        leaving = where(place[self.rows] < 0)
+        if len(leaving) > WORTH_REMOVING * len(self.rows):
+            kept = free[:0]
+        else:
+            for removed, position in enumerate(leaving[::-1]):
+                _remove(self.R, len(self.rows) - removed, position, np.empty((0, 0)))
+            kept = np.delete(place[self.rows], leaving)
+
+        is_new = np.ones(len(Q), dtype=np.bool_)
+        is_new[kept] = False
+        ridge = FIRST_RIDGE * len(free) ** 0.5
+        while not self._extend(Q, kept, new := free[is_new[free]], ridge):
+            ridge *= 1 if len(kept) else RIDGE_GROWTH
+            is_new[kept] = True
+            kept = free[:0]
+        members = np.concatenate([kept, new])
+        self.rows = rows[members]
+        return members
+
+    def maximise(
+        self, G: Array, balances: list[Array], v: Array, low: Array, high: Array, clock: Clock
+    ) -> Array:
+        """The best point on the face, or on the smaller one to which the bounds lead.
+
+        All arrays are in the factor's order. Each balance is 1 on rows whose sum must not change.
+        """
+        size = len(v)
+        sides = self._forward(np.array([*balances, G]), size)
+        groups = np.array(balances).reshape(len(balances), size)
+        v = v.copy()
+        moving = np.arange(size)
+        while not clock.expired:
+            most = 1 + CHUNK // size**2
+            left = _climb(self.R, size, sides, groups, moving, v, low, high, most)
+            is_at_top = size - left < most
+            size = left
+            if is_at_top or not size:
+                break
+        self.rows = self.rows[moving[:size]]
+        return v
+
+    def _forward(self, vectors: Array, size: int) -> Array:
+        """R⁻ᵀ times each row, in place."""
+        return lapack.dtrtrs(self.R[:size].T, vectors.T, lower=True, overwrite_b=True)[0].T
+
+    def _extend(self, Q: Array, kept: Index, new: Index, ridge: float) -> bool:
+        """Add rows to the factor of those that are kept, unless the ridge is too small."""
+        if not len(new):
+            return True
+        old = len(kept)
+        size = old + len(new)
+        scales = np.abs(Q.diagonal()[new])
+        corner = _gathered(Q, new, new)
+        ridges = ridge * (scales + LEAST_DIAGONAL * scales.max() + LEAST_SCALE)
+        corner[np.diag_indices(len(new))] += ridges
+        side = np.empty((len(new), 0))
+        if old:
+            side = self._forward(_gathered(Q, new, kept), old)
+            corner -= side @ side.T
+        lower, failed = lapack.dpotrf(corner.T, lower=True, clean=False, overwrite_a=True)
+        if failed and ridge < 1:
+            return False
+
+        if size > len(self.R):
+            room = min(int(SPARE_ROOM * size), len(Q))
+            before = self.R[:old, :old].copy()
+            self.R = np.empty((room, room))
+            self.R[:old, :old] = before
+        self.R[:old, old:size] = side.T
+        self.R[old:size, old:size] = lower.T
+        return True
+
+
+def _gathered(Q: Array, rows: Index, columns: Index) -> Array:
+    out = np.empty((len(rows), len(columns)))
+    for start in range(0, len(rows), GATHERED_ROWS):
+        part = slice(start, start + GATHERED_ROWS)
+        Q[rows[part]].take(columns, axis=1, out=out[part], mode="clip")
+    return out
+
+
+@jit_reordered
+def _climb(
+    R: Array,
+    size: int,
+    sides: Array,
+    groups: Array,
+    moving: Index,
+    v: Array,
+    low: Array,
+    high: Array,
+    most: int,
+) -> int:
+    """Take Newton steps, removing up to `most` variables that meet a bound. Return the new size.
+
+    `sides` holds R⁻ᵀ times each balance, and last times the gradient.
+    """
+    step = np.empty(size)
+    slope = sides[-1]
+    for _ in range(most):
+        _orthogonalise(sides, size)
+        for i in range(size - 1, -1, -1):
+            step[i] = (slope[i] - _dot(R[i], step, i + 1, size)) / R[i, i]
+        _balance(step, groups, moving, size)
+
+        fraction = 1.0
+        blocker = -1
+        for i in range(size):
+            k = moving[i]
+            space = (high[k] if step[i] > 0 else low[k]) - v[k]
+            if abs(space) < fraction * abs(step[i]):
+                fraction = space / step[i]
+                blocker = i
+        for i in range(size):
+            k = moving[i]
+            v[k] = min(max(v[k] + fraction * step[i], low[k]), high[k])
+            slope[i] *= 1 - fraction
+        if blocker < 0:
+            break
+
+        k = moving[blocker]
+        v[k] = high[k] if step[blocker] > 0 else low[k]
+        _remove(R, size, blocker, sides)
+        size -= 1
+        for i in range(blocker, size):
+            moving[i] = moving[i + 1]
+    return size
+
+
+@register_jitable(**INNER, **REORDERED)
+def _dot(first: Array, second: Array, start: int, stop: int) -> float:
+    total = 0.0
+    for k in range(np.uint64(start), np.uint64(stop)):
+        total += first[k] * second[k]
+    return total
+
+
+@register_jitable(**INNER)
+def _orthogonalise(sides: Array, size: int) -> None:
+    for later in range(len(sides)):
+        for turn in range(2 * later):  # Gram–Schmidt is accurate the second time
+            own, earlier = sides[later], sides[turn % later]
+            share = _dot(own, earlier, 0, size) / (_dot(earlier, earlier, 0, size) + TINY)
+            for k in range(size):
+                own[k] -= share * earlier[k]
+
+
+@register_jitable(**INNER)
+def _balance(step: Array, groups: Array, moving: Index, size: int) -> None:
+    """Mend what rounding did to each balance."""
+    for group in range(len(groups)):
+        excess = count = 0.0
+        for i in range(size):
+            excess += groups[group, moving[i]] * step[i]
+            count += groups[group, moving[i]]
+        for i in range(size):
+            step[i] -= groups[group, moving[i]] * excess / max(count, 1.0)
+
+
+@jit_reordered
+def _remove(R: Array, size: int, position: int, sides: Array) -> None:
+    """Delete a column of R, and rotate its rows, and `sides` alike, until it is triangular."""
+    one, last = np.uint64(1), np.uint64(size - 1)
+    for i in range(position + 1):
+        row = R[i]
+        for k in range(np.uint64(position), last):
+            row[k] = row[k + one]
+    for i in range(position, size - 1):
+        upper, lower = R[i], R[i + 1]
+        radius = (upper[i] * upper[i] + lower[i + 1] * lower[i + 1]) ** 0.5
+        cos, sin = upper[i] / radius, lower[i + 1] / radius
+        for k in range(np.uint64(i), last):
+            above, below = upper[k], lower[k + one]
+            upper[k] = cos * above + sin * below
+            lower[k] = cos * below - sin * above
+        for side in range(len(sides)):
+            above, below = sides[side, i], sides[side, i + 1]
+            sides[side, i] = cos * above + sin * below
+            sides[side, i + 1] = cos * below - sin * above
