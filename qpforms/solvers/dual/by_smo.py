@@ -6,6 +6,7 @@ import numpy as np
 
 from qpforms.certificate.multipliers import Dual, balanced, free_rows, misplaced, room
 from qpforms.certificate.proof import SHARP_GAP, Overlap, Proof, prove
+from qpforms.data.kernels.rough import RoughScores
 from qpforms.data.rows import MatrixRows, Twice
 from qpforms.form import offsets
 from qpforms.form.form import Form, Point
@@ -44,7 +45,7 @@ def solve(
 
     centred, centre = _centred(_capped(form))
     start = decomposition.start(centred) if warm is None else balanced(centred, warm.gamma[0])
-    state = DualState(centred, start)
+    state = DualState(centred, start, None if record else RoughScores.of(form.rows))
     steps = None
     if record:
         steps = record_steps(state, enough_gap or HANDOVER_GAP, clock, is_hard=may_overlap)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qpforms.data.kernels.rough import RoughScores
 from qpforms.form import offsets
 from qpforms.form.form import Form
 from qpforms.numerics.arrays import EPS, Array, Index, length, pick, where
@@ -27,15 +28,17 @@ MAX_STALLS, CLEAR_GAIN = 30, 1e3
 ROUGHLY, CLOSELY = 0.2, 0.02
 # The gap in plain floats must be this share of the one that is wanted.
 GAP_MARGIN = 0.9
+NEAR=1
 START_SAMPLE = 64  # rows whose mean ranks all the others
 
 
 class DualState:
     """v = signs·α in its box, and the dual's gradient G there. Caps must be finite."""
 
-    def __init__(self, form: Form, gamma: Array) -> None:
+    def __init__(self, form: Form, gamma: Array, rough: RoughScores | None = None) -> None:
         assert form.held is None, "the dual solvers know nothing of held rows"
         self.form = form
+        self.rough = rough
         self.random = np.random.default_rng(0)
         self.signs = form.a if form.has_offset else np.ones(form.n)
         self.flips = self.signs * form.sign
@@ -96,9 +99,16 @@ class DualState:
         self.v[index] = block.v[:-1]
         self.G = self._gradient()
 
+    def sharpen(self) -> None:
+        """Go on in float64."""
+        self.rough = None
+        self.G = self._gradient()
+
     def resolution(self) -> float:
         """The violation below which rounding decides."""
         extent = self.form.rows.extent
+        if self.rough:
+            return self.rough.noise() + EPS * self.form.q_size
         if self.form.rows.explicit:
             size = extent.radius**2 * length(self.v)
         else:  # the kernel values' roundings add up like a random walk
@@ -107,7 +117,7 @@ class DualState:
 
     def _gradient(self) -> Array:
         # Kernel rows remember their last product, so this costs only the rows that moved.
-        return self.signs * self.form.q - self.flips * self.form.rows.scores(self.w)
+        return self.signs * self.form.q - self.flips * (self.rough or self.form.rows).scores(self.w)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +163,13 @@ class _Violations:
 
 def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
     """Improve the state until its relative gap is below tol or, if that is 0, as far as it goes."""
+    if state.rough:
+        _improve(state, clock, tol)
+        state.sharpen()
+    _improve(state, clock, tol)
+
+
+def _improve(state: DualState, clock: Clock, tol: float) -> None:
     best = np.inf
     stalls = 0
     while stalls < MAX_STALLS and clock.tick("SMO"):
@@ -166,9 +183,10 @@ def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
         waiting = violations.outside(index)
         share = tol if waiting <= floor else ROUGHLY if waiting > CLOSELY * worst else CLOSELY
         block = state.block(index)
+        block.G[:-1] = violations.G[index]  # without its level, it keeps more digits
         block.solve(max(floor, share * worst), clock)
 
-        mean_slope = violations.G[index] + (block.G[:-1] - state.G[index]) / 2
+        mean_slope = (violations.G[index] + block.G[:-1]) / 2
         gain = 2 * (block.v[:-1] - state.v[index]) @ mean_slope
         state.accept(index, block)
         has_progressed = worst < best / 2 or gain > CLEAR_GAIN * floor * np.abs(state.v).sum()
@@ -219,8 +237,10 @@ def _select(state: DualState, violations: _Violations) -> Index:
     worst_up = [members[np.argmax(rising[members])] for members in groups]
     worst_down = [members[np.argmin(falling[members])] for members in groups]
     # Rows next to the margin are the ones that will absorb the change.
-    near = _largest(-distance, rows, count)
-    return state.by_group(np.unique(np.concatenate([kept, up, down, worst_up, worst_down, near])))
+    near = _largest(-distance, rows, int(NEAR*count))
+    is_chosen = np.zeros(form.n, dtype=np.bool_)
+    is_chosen[np.concatenate([kept, up, down, worst_up, worst_down, near])] = True
+    return state.by_group(where(is_chosen))
 
 
 def _largest(values: Array, among: Index, count: int) -> Index:
