@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qpforms.data.kernels import value_loops
+from qpforms.data.kernels import precise_values, value_loops
 from qpforms.data.kernels.functions import Precomputed
 from qpforms.data.kernels.values import TALL_BLOCK, GivenValues, KernelValues, TiledRBFValues
 from qpforms.numerics import precise, threads
@@ -155,12 +155,10 @@ class KernelMatrix:
         if not len(index):
             return product
         if self.given is None:
-            rows = self.table.precise_rows(index, support)
+            values[:, index] = self.table.precise_sums(index, support, w)
         else:
             rows = (precise.widen(self.given[i, support]) for i in index)
-        twice = np.tile(w, 2)
-        for i, row in zip(index, rows, strict=True):
-            values[:, i] = precise.weighted_sum(row.reshape(-1, 1), twice)[:, 0]
+            values[:, index] = precise_values.weighted_sums(rows, w)
         error[index] = 2 * least[index]
         self.last = Product.start(self.table, product.w, values, error)
         return self.last

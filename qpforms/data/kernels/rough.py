@@ -6,7 +6,7 @@ from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.data.kernels.tiles import Tiles
 from qpforms.data.kernels.values import TiledRBFValues
 from qpforms.data.rows import Rows
-from qpforms.numerics.arrays import Array, centre_of, length, squared_lengths, where
+from qpforms.numerics.arrays import Array, Index, centre_of, length, squared_lengths, where
 
 EPS_32 = 2.0**-23
 # Further than this from their centre, in widths of the kernel, points keep under three digits.
@@ -18,15 +18,17 @@ FEWEST_POINTS = 1000
 class RoughScores:
     """<w, x_i> for every row, each time from the change in w."""
 
-    def __init__(self, rows: KernelRows, copies: int, points: Array) -> None:
-        self.index = np.tile(rows.index, copies)
-        self.flip = np.tile(rows.flip, copies)
+    def __init__(self, used: Index, points: Array, index: Index, flip: Array) -> None:
+        """The rows are flip_i·φ(points[index[i]]), and the points are the coordinates `used`."""
+        self.used = used
+        self.index = index
+        self.flip = flip
         self.points = points.astype(np.float32)
         self.tiles = Tiles(self.points, 1.0)
         # A value's error, with what the rounding of a typical point adds.
         self.rounding = EPS_32 * (1 + float(squared_lengths(points).mean()) ** 0.5)
-        self.w = np.zeros(rows.d)
-        self.values = np.zeros(rows.d)
+        self.w = np.zeros(len(used))
+        self.values = np.zeros(len(used))
 
     @classmethod
     def of(cls, rows: Rows) -> "RoughScores | None":
@@ -37,13 +39,22 @@ class RoughScores:
         table = once.matrix.table
         if not isinstance(table, TiledRBFValues):
             return None
-        points = (table.dense_points - centre_of(table.dense_points)) * table.rate**0.5
+        is_used = np.bincount(once.index) > 0
+        used = where(is_used)
+        points = table.dense_points.take(used, axis=0)
+        points -= centre_of(points)
+        points *= table.rate**0.5
         if np.abs(points).max() > FARTHEST:
             return None
-        return cls(once, rows.n // once.n, points)
+        index = (np.cumsum(is_used) - 1)[once.index]
+        return cls(used, points, np.resize(index, rows.n), np.resize(once.flip, rows.n))
 
     def scores(self, w: Array) -> Array:
+        w = w[self.used]
         moved = where(w != self.w)
+        if len(moved) > np.count_nonzero(w):  # then starting again is quicker
+            self.w[:] = self.values[:] = 0.0
+            moved = where(w != 0)
         if len(moved):
             change = w[moved] - self.w[moved]
             size = np.abs(change).max()  # which may be outside float32's range

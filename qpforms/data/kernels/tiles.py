@@ -91,11 +91,11 @@ def _fill(
     tiles: Floats, sources: Floats, rate: float, out: Array, slots: Index, n: int, spare: Array
 ) -> None:
     count, _, width = tiles.shape
-    for i in range(0, len(sources), 2):
-        j = min(i + 1, len(sources) - 1)
-        for tile in range(count):
+    for tile in range(count):
+        start = tile * width
+        for i in range(0, len(sources), 2):
+            j = min(i + 1, len(sources) - 1)
             first, second = _two_rows(tiles, tile, sources, i, j, rate)
-            start = tile * width
             if start + width <= n:
                 store(out, slots[i] * out.shape[1] + start, first)
                 store(out, slots[j] * out.shape[1] + start, second)

@@ -74,6 +74,10 @@ class KernelValues(ABC):
         """For each of some points, its values against other points, as a double-double."""
         raise TypeError("this kernel's values are given, not computed")
 
+    def precise_sums(self, rows: Index, columns: Index, coef: Array) -> DoubleDouble:
+        """Σ_j coef_j·k(x_i, x_columns[j]) for each i of `rows`."""
+        return precise_values.weighted_sums(self.precise_rows(rows, columns), coef)
+
     @property
     def precise_error(self) -> float:
         """The error of `precise_rows`, relative to the two points' lengths in feature space."""
@@ -260,6 +264,14 @@ class TiledRBFValues(RBFValues):
         """K·w."""
         support = np.flatnonzero(w)
         return self._tiles.sums(self.dense_points[support], w[support])
+
+    def precise_sums(self, rows: Index, columns: Index, coef: Array) -> DoubleDouble:
+        points = self.dense_points
+        return precise_values.gaussian_sums(points[rows], points[columns], coef, self.kernel.gamma)
+
+    @property
+    def precise_error(self) -> float:
+        return precise_values.GAUSSIAN_ERROR
 
     @property
     def rate(self) -> float:

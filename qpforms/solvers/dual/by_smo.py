@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from qpforms.certificate.multipliers import Dual, balanced, free_rows, misplaced, room
-from qpforms.certificate.proof import SHARP_GAP, Overlap, Proof, prove
+from qpforms.certificate.proof import DEFAULT_TOL, SHARP_GAP, Overlap, Proof, prove
 from qpforms.data.kernels.rough import RoughScores
 from qpforms.data.rows import MatrixRows, Twice
 from qpforms.form import offsets
 from qpforms.form.form import Form, Point
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import Array, DoubleDouble, centre_of, where
+from qpforms.numerics.arrays import Array, DoubleDouble, Index, centre_of, where
 from qpforms.numerics.clock import Clock
 from qpforms.solvers import active_set, overlap
-from qpforms.solvers.dual import by_descent, decomposition
+from qpforms.solvers.dual import by_descent, copies, decomposition
 from qpforms.solvers.dual.decomposition import DualState
 from qpforms.solvers.dual.steps import Steps, record_steps, require_recordable
 from qpforms.solvers.primal.working_set import INFEASIBLE_SHORTFALL
@@ -25,6 +25,7 @@ HANDOVER_GAP = 1e-9
 MAX_BASIS_ENTRIES = 4_000_000
 # Each refinement solves for its correction to this relative accuracy.
 MAX_REFINEMENTS, CORRECTION_ACCURACY = 12, 1e-8
+FEW_TIES = 50  # so many rows are corrected quickly, however they tie
 # Caps for a kernel's hard margin, times R². Rounding in its values hides a thinner margin.
 FINITE_KERNEL_CAPS = 1e18
 
@@ -44,12 +45,13 @@ def solve(
             return Overlap(weights), None
 
     centred, centre = _centred(_capped(form))
-    start = decomposition.start(centred) if warm is None else balanced(centred, warm.gamma[0])
-    state = DualState(centred, start, None if record else RoughScores.of(form.rows))
+    start = None if warm is None else balanced(centred, warm.gamma[0])
     steps = None
     if record:
+        state = DualState(centred, decomposition.start(centred) if start is None else start)
         steps = record_steps(state, enough_gap or HANDOVER_GAP, clock, is_hard=may_overlap)
-    decomposition.solve(state, clock, HANDOVER_GAP if is_narrow else enough_gap)
+        start = state.estimate().gamma
+    state = _solved(centred, start, HANDOVER_GAP if is_narrow else enough_gap, clock)
     found = state.estimate()
     w, t = found.x[: form.d], found.x[form.d :]
     point = Point.of(form.point(w, t - centre @ w), found.gamma)
@@ -63,6 +65,19 @@ def solve(
         return active_set.solve(form, point, clock).proof, steps
     proof = prove(form, point.x, Dual.of(form, point.gamma))
     return _refined(proof, state, enough_gap or SHARP_GAP, clock), steps
+
+
+def _solved(form: Form, start: Array | None, tol: float, clock: Clock) -> DualState:
+    if (repeats := copies.find(form)) is not None:
+        start = None if start is None else repeats.total(start)
+        merged = _solved(repeats.merge(form), start, tol, clock)
+        return DualState(form, copies.spread(repeats, merged.estimate().gamma, form.caps))
+    rough = RoughScores.of(form.rows)
+    if start is None:
+        start = decomposition.start(form, rough)
+    state = DualState(form, start, rough)
+    decomposition.solve(state, clock, tol)
+    return state
 
 
 def _capped(form: Form) -> Form:
@@ -90,31 +105,33 @@ def _has_small_basis(form: Form, gamma: Array) -> bool:
 
 def _refined(proof: Proof, state: DualState, enough_gap: float, clock: Clock) -> Proof:
     """Refine multipliers that are too large for float64 to place."""
+    form = proof.form
     best = proof
     for _ in range(MAX_REFINEMENTS):
         if best.relative_gap() <= enough_gap or clock.expired:
             break
-        if (gamma := _corrected(proof, state, clock)) is None:
+        free = where((proof.gamma[0] > 0) & (room(form, proof.gamma) > 0))
+        clear_r = proof.r * (np.abs(proof.r) > proof.shortfalls.error)
+        wrong = misplaced(form, proof.gamma, clear_r, 0.0)
+        index = state.by_group(np.union1d(free, wrong))
+        # Where most rows tie to within rounding, as at w = 0, there is no active set to refine.
+        is_tied = len(index) > 2 * len(free) + FEW_TIES and best.relative_gap() <= DEFAULT_TOL
+        if is_tied or not len(wrong) or len(index) > decomposition.MAX_BLOCK:
             break
-        form = proof.form
-        dual = Dual.of(form, gamma)
+        dual = Dual.of(form, _corrected(proof, state, index, clock))
         x = offsets.with_best_offsets(form, dual.primal(form, proof.x[:, form.d :]))
         proof = prove(form, x, dual)
+        if best.relative_gap() <= DEFAULT_TOL and not proof.gap < best.gap / 2:
+            break
         best = min(best, proof, key=lambda found: found.gap)
     return best
 
 
-def _corrected(proof: Proof, state: DualState, clock: Clock) -> DoubleDouble | None:
+def _corrected(proof: Proof, state: DualState, index: Index, clock: Clock) -> DoubleDouble:
     """Better multipliers. The shortfalls are precise, and SMO solves for the small correction."""
     form = proof.form
     gamma = proof.gamma.copy()
     space = room(form, gamma)
-    clear_r = proof.r * (np.abs(proof.r) > proof.shortfalls.error)
-    wrong = misplaced(form, gamma, clear_r, 0.0)
-    index = state.by_group(np.union1d(where((gamma[0] > 0) & (space > 0)), wrong))
-    if not len(wrong) or len(index) > decomposition.MAX_BLOCK:
-        return None
-
     signs = state.signs[index]
     to_zero = -signs * form.kappa * gamma[0, index]
     to_cap = signs * form.kappa * np.minimum(space, state.form.caps)[index]

@@ -29,6 +29,7 @@ ROUGHLY, CLOSELY = 0.2, 0.02
 # The gap in plain floats must be this share of the one that is wanted.
 GAP_MARGIN = 0.9
 NEAR=1
+GROW=1
 START_SAMPLE = 64  # rows whose mean ranks all the others
 
 
@@ -48,6 +49,7 @@ class DualState:
         self.v = self.signs * gamma * form.kappa
         self.G = self._gradient()
         self.face = Face(form.n)
+        self._space = np.empty(0)
 
     @property
     def w(self) -> Array:
@@ -79,7 +81,10 @@ class DualState:
     def block(self, index: Index) -> DualBlock:
         form = self.form
         m = len(index)
-        Q = np.empty((m + 1, m + 1))
+        if len(self._space) < (m + 1) ** 2:
+            self._space = np.empty(0)
+            self._space = np.empty(2 * (m + 1) ** 2)
+        Q = self._space[: (m + 1) ** 2].reshape(m + 1, m + 1)
         form.rows.gram(index, self.flips[index], Q)
         Q[m] = Q[:, m] = 0.0
         spare = 0.0 if form.has_offset else np.inf
@@ -172,6 +177,7 @@ def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
 def _improve(state: DualState, clock: Clock, tol: float) -> None:
     best = np.inf
     stalls = 0
+    were_free = state.form.n
     while stalls < MAX_STALLS and clock.tick("SMO"):
         violations = _Violations.of(state)
         worst = violations.worst
@@ -179,7 +185,8 @@ def _improve(state: DualState, clock: Clock, tol: float) -> None:
         if worst <= 2 * floor or (tol and worst < violations.unit and _is_within(state, tol)):
             return
 
-        index = _select(state, violations)
+        index = _select(state, violations, len(violations.free) - were_free)
+        were_free = len(violations.free)
         waiting = violations.outside(index)
         share = tol if waiting <= floor else ROUGHLY if waiting > CLOSELY * worst else CLOSELY
         block = state.block(index)
@@ -194,7 +201,7 @@ def _improve(state: DualState, clock: Clock, tol: float) -> None:
         best = min(best, worst)
 
 
-def start(form: Form) -> Array:
+def start(form: Form, rough: RoughScores | None = None) -> Array:
     """Feasible multipliers γ. A fixed mass goes to the rows that fall shortest of a sample's w."""
     gamma = np.zeros(form.n)
     if not form.fixes_mass:
@@ -202,7 +209,7 @@ def start(form: Form) -> Array:
     sample = np.zeros(form.n)
     sample[:: max(1, form.n // START_SAMPLE)] = 1.0
     sample *= form.mass / sample.sum()
-    r = form.shortfalls(form.point(form.rows.combine(form.sign * sample)))
+    r = form.q - form.sign * (rough or form.rows).scores(form.rows.combine(form.sign * sample))
     for group, mass in enumerate(np.abs(form.needed)):
         rows = np.arange(form.n)[form.members(group)]
         order = rows[np.argsort(-r[rows])]
@@ -216,10 +223,10 @@ def _is_within(state: DualState, tol: float) -> bool:
     return gap <= GAP_MARGIN * tol * abs(value)
 
 
-def _select(state: DualState, violations: _Violations) -> Index:
+def _select(state: DualState, violations: _Violations, growth: int) -> Index:
     """The next block: the free rows, rows that would rise and fall, and rows next to the margin."""
     form, free = state.form, violations.free
-    count = max(NEWCOMERS, len(free) // FREE_PER_NEWCOMER, form.n // ROWS_PER_NEWCOMER)
+    count = max(NEWCOMERS, len(free) // FREE_PER_NEWCOMER, form.n // ROWS_PER_NEWCOMER, int(GROW*growth))
     count = min(count, MAX_BLOCK // 10)
     rising, falling = violations.rising.copy(), violations.falling.copy()
     top, bottom = max(rising.max(), 0.0), min(falling.min(), 0.0)

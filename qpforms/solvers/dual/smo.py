@@ -25,8 +25,9 @@ CHUNK = 20_000_000
 # Rounds of SMO and Newton that may pass without halving the violation.
 MAX_STALLS = 12
 # A round has this many SMO steps for each row. Each costs this many flops of Newton's, a row.
-STEPS_PER_ROW, STEP_COST = 4, 60
-LATER = 0.25
+STEPS_PER_ROW, STEP_COST = 3, 250
+LATER = 1
+PAYS=4
 # Raise the diagonal just above its rounding, and above 0, so that every curvature is positive.
 DIAGONAL_SLACK, LEAST_CURVATURE = 1 + 1e-15, 1e-100
 
@@ -74,14 +75,20 @@ class DualBlock:
         """SMO steps that cost about as much as one Newton step. Return the violation."""
         m = len(self.v)
         free = len(self._free())
-        count = int(LATER * m) + 10
+        budget = m // 4 + LATER*free**2 // m + 10
         if abs(len(self.face.rows) - free) >= free / 8:
-            count = int(STEPS_PER_ROW * m) + free**3 // (STEP_COST * m)
-        violation = np.inf
-        for _ in range(1 + count * m // CHUNK):
-            if violation > tol and not clock.expired:
-                violation = self.steps(min(count, CHUNK // m), tol)
-        return violation
+            budget = STEPS_PER_ROW * m + free**3 // (STEP_COST * m)
+        while True:
+            count = int(min(budget, 2*m, CHUNK // m))
+            violation = self.steps(count, tol)
+            budget -= count
+            if violation <= tol or clock.expired:
+                return violation
+            before, free = free, len(self._free())
+            if budget < 1:
+                if (before - free) * free**2 < PAYS * count * m:
+                    return violation
+                budget = m
 
     def _newton(self, clock: Clock) -> float:
         """Maximise over the free multipliers, and return the gain for each unit of Σα."""
