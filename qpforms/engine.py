@@ -17,7 +17,7 @@ from qpforms.numerics.arrays import frozen
 from qpforms.numerics.clock import Clock
 from qpforms.results.candidate import Candidate
 from qpforms.results.outcome import Outcome, Run
-from qpforms.results.solution import Solution
+from qpforms.results.solution import Solution, Status
 from qpforms.solvers import routes
 from qpforms.solvers.dual.steps import Steps
 from qpforms.solvers.routes import Request
@@ -81,7 +81,15 @@ def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome
 
 
 def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solution:
-    return run(task, settings, warm).solution(settings.tol)
+    """The Solution, by way of a polynomial's monomials if its Gram matrix cannot certify one."""
+    first = run(task, settings, warm).solution(settings.tol)
+    if first.status != Status.INACCURATE or (data := task.data.written_out()) is None:
+        return first
+    if settings.time_limit is not None:
+        settings = replace(settings, time_limit=max(settings.time_limit - first.seconds, 0.0))
+    second = run(replace(task, data=data), settings).solution(settings.tol)
+    is_worse = second.status in (Status.INACCURATE, Status.LIMIT) and second.gap > first.gap
+    return replace(first if is_worse else second, seconds=first.seconds + second.seconds)
 
 
 def judge(task: Task, candidate: Candidate | None, ran: Run, tol: float) -> Solution:

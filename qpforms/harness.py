@@ -79,8 +79,7 @@ def solve(
 
             solution = exactly.solve(task, settings, problem.statement.unrounded)
         else:
-            outcome = dispatch.run(task, settings, problem._warm_start(task))
-            solution = outcome.solution(settings.tol)
+            solution = dispatch.solve(task, settings, problem._warm_start(task))
         problem._fill(solution)
     elif exact:
         raise InputError("exact=True needs a Problem from a qpforms factory, unedited.")

@@ -310,7 +310,8 @@ def _sides(
     if callable(kernel) and settings.solver not in OWN_SOLVERS:  # before a Gram matrix is formed
         rows, _ = inputs.read_rows(X, copy=False)
         require_factorable(int(np.count_nonzero(inputs.read_weights(weights, rows.n))))
-    return InMemory(Data.read(X, None, weights, labelled=False, kernel=kernel), settings)
+    data = Data.read(X, None, weights, labelled=False, kernel=kernel)
+    return InMemory(data.written_out() or data, settings)
 
 
 def _exact_sides(

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from qpforms.data import frames, inputs
 from qpforms.data.extent import Extent
 from qpforms.data.frames import Names
-from qpforms.data.kernels.embedding import embed
+from qpforms.data.kernels.embedding import careful_rows, embed
 from qpforms.data.kernels.functions import Kernel
 from qpforms.data.kernels.matrix import Budget
 from qpforms.data.rows import MatrixRows, Rows, without_empty_columns
@@ -92,6 +92,12 @@ class Data:
             return self
         return replace(self, kernel=kernel, embedded=embed(self.points, kernel, budget))
 
+    def written_out(self) -> "Data | None":
+        """The same data on a polynomial's monomials, if its Gram matrix may have lost digits."""
+        if self.all_rows.explicit or (rows := careful_rows(self.points, self.kernel)) is None:
+            return None
+        return replace(self, embedded=rows.mirrored() if self.is_mirrored else rows)
+
     @property
     def X(self) -> Matrix:
         X = self.points.X
@@ -154,10 +160,11 @@ class Data:
         return replace(self, embedded=self.points)
 
     def blas_limit(self) -> AbstractContextManager[None]:
-        """One BLAS thread, unless a kernel or many columns give it matrices worth sharing."""
+        """One BLAS thread, unless many columns give it matrices worth sharing."""
         rows = self.rows
         wakes_blas = rows.n * rows.d > WAKES_BLAS_ENTRIES
-        return threads.alone(wakes_blas and rows.explicit and min(rows.n, rows.d) < SHARED_SIDE)
+        is_shared = rows.explicit and min(rows.n, rows.d) >= SHARED_SIDE
+        return threads.alone(wakes_blas and not is_shared)
 
     def fresh(self) -> "Data":
         """The same data without the kernel cache, which belongs to one solve at a time."""

@@ -23,6 +23,9 @@ MAX_FORMED_ROWS = 20_000
 MAX_MONOMIAL_ENTRIES = 40_000_000
 # So few monomials are quicker written out. Up to MOST_MONOMIALS are, if that saves digits.
 FEW_MONOMIALS, MOST_MONOMIALS = 200, 50_000
+# They are written out at once if they have so few entries, or if the rows outnumber them and this.
+# Otherwise the Gram matrix is far quicker and mostly suffices, so it is tried first.
+FEW_ENTRIES, SHORT_TABLE = 50_000, 2000
 # Points this many times longer than their differences lose five digits in the Gram matrix.
 LOSSY_LENGTH = 300
 
@@ -48,16 +51,37 @@ def _polynomial(points: MatrixRows, kernel: Polynomial, budget: Budget) -> Rows:
     norms = table.norms()
     if not norms.max() <= inputs.LARGEST:
         raise InputError(f"kernel values exceed {inputs.LARGEST**2:g}; lower gamma or degree.")
+    count = Monomials(kernel, points.d).count
+    size = points.n * count
+    if count <= FEW_MONOMIALS and size <= MAX_MONOMIAL_ENTRIES:
+        return _monomials(points, kernel)
+    is_tall = points.n > max(count, SHORT_TABLE)
+    if (size <= FEW_ENTRIES or is_tall) and (rows := careful_rows(points, kernel)) is not None:
+        return rows
+    matrix = KernelMatrix(table, norms, budget)
+    return KernelRows.of(matrix, points.X, _input_error(points, kernel))
+
+
+def careful_rows(points: MatrixRows, kernel: Kernel | None) -> Rows | None:
+    """A polynomial's monomials, if they keep digits that its Gram matrix loses, and fit."""
+    if not isinstance(kernel, Polynomial):
+        return None
+    count = Monomials(kernel, points.d).count
+    if count > MOST_MONOMIALS or points.n * count > MAX_MONOMIAL_ENTRIES:
+        return None
     extent = points.extent
     point_length = (extent.radius**2 + kernel.coef0 / kernel.gamma) ** 0.5
     are_alike = LOSSY_LENGTH * length(extent.span) < point_length
-    loses_digits = norms.max() > LOSSY_LENGTH or are_alike
-    phi = Monomials(kernel, points.d)
-    is_worthwhile = phi.count <= (MOST_MONOMIALS if loses_digits else FEW_MONOMIALS)
-    input_error = 0.0 if points.low is None else kernel.degree * EPS
-    if is_worthwhile and points.n * phi.count <= MAX_MONOMIAL_ENTRIES:
-        return FeatureRows.of(phi, points.X, input_error)
-    return KernelRows.of(KernelMatrix(table, norms, budget), points.X, input_error)
+    are_long = PolynomialValues(kernel, points.X).norms().max() > LOSSY_LENGTH
+    return _monomials(points, kernel) if are_alike or are_long else None
+
+
+def _monomials(points: MatrixRows, kernel: Polynomial) -> Rows:
+    return FeatureRows.of(Monomials(kernel, points.d), points.X, _input_error(points, kernel))
+
+
+def _input_error(points: MatrixRows, kernel: Polynomial) -> float:
+    return 0.0 if points.low is None else kernel.degree * EPS
 
 
 def _given(points: MatrixRows, kernel: Any) -> Rows:

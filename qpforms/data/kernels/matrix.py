@@ -16,6 +16,8 @@ from qpforms.numerics.arrays import EPS, Array, Index
 ENOUGH_ACCURACY = 0.2
 # A cheap kernel starts with room for this many rows, as new memory is slower than it is.
 FIRST_ROOM = 128
+# The solver's blocks may take this much beside the cache, and this share of a cache that is in use.
+BLOCK_ALLOWANCE, BLOCK_SHARE = 100 * 2**20, 0.25
 # Rows are fetched in batches of about this many entries, which stay in the processor's cache.
 BATCH_ENTRIES = 2**20
 # A score is computed again only if that would shrink its error by this factor.
@@ -80,14 +82,17 @@ class KernelMatrix:
         self.budget = budget
         self.given = gram
         self.n = n = table.n
-        self.capacity = n if gram is not None else int(min(n, max(budget.cache_bytes / (8 * n), 4)))
+        self._tiled = table if isinstance(table, TiledRBFValues) else None
+        is_stored = gram is None and self._tiled is None
+        row_bytes = min(8 * n * n, (1 - BLOCK_SHARE) * budget.cache_bytes) if is_stored else 0
+        self.block_bytes = BLOCK_ALLOWANCE + budget.cache_bytes - row_bytes
+        self.capacity = n if gram is not None else int(min(n, max(row_bytes / (8 * n), 4)))
         self._rows = gram
         self._slot = np.full(n, -1) if gram is None else np.arange(n)
         self._owner = np.full(self.capacity, -1)
         self._last_use = np.zeros(self.capacity)
         self._time = 1
         self._room = min(self.capacity, FIRST_ROOM) if table.is_cheap else self.capacity
-        self._tiled = table if isinstance(table, TiledRBFValues) else None
         self.last: Product | None = None
 
     def keep_rows(self, budget: Budget) -> None:
@@ -111,7 +116,9 @@ class KernelMatrix:
             table = self._tiled.take(index)
             table.fill(table.points, out, np.arange(len(index)))
             if signs.min() < signs.max():
-                out[: len(index), : len(index)] *= np.outer(signs, signs)
+                corner = out[: len(index), : len(index)]
+                corner *= signs
+                corner *= signs[:, None]
             return
         slots = self._slot[index]
         self._room = min(max(self._room, len(index)), self.capacity)
@@ -168,6 +175,7 @@ class KernelMatrix:
         if not change.any():
             return base
         if self.table.is_positive:  # summed apart, the two signs also give the absolute sum
+            self._prefetch(np.flatnonzero(change))
             sums = [self.times(np.maximum(change, 0.0)), self.times(np.minimum(change, 0.0))]
             size = sums[0][0] - sums[1][0]
         else:
@@ -177,9 +185,16 @@ class KernelMatrix:
         effort = base.effort + np.abs(change)
         return Product(self.table, w.copy(), values, base.start_error, effort, base.size + size)
 
+    def _prefetch(self, index: Index) -> None:
+        """Compute rows together if they all fit, since BLAS gains by tall blocks."""
+        if self._tiled is None and self.table.d > TALL_BLOCK / 4:
+            self._storage()  # which may lower the room
+            if len(index) <= self._room:
+                self._fetch(index)
+
     def _add(self, slots: Index, coef: Array, out: Array) -> None:
         rows = self._storage()
-        threads.split(
+        threads.share(
             lambda part: value_loops.add_rows(rows, slots, coef, part.start, part.stop, out),
             self.n,
             len(slots) * self.n / 2,

@@ -69,7 +69,13 @@ def gaussian_sums(targets: Array, sources: Array, coef: Array, gamma: float) -> 
 
 @jit
 def _add_gaussians(
-    targets: Array, strips: Array, weights: Array, rate: float, series: DoubleDouble, work: Array, sums: Array
+    targets: Array,
+    strips: Array,
+    weights: Array,
+    rate: float,
+    series: DoubleDouble,
+    work: Array,
+    sums: Array,
 ) -> None:
     small, values, totals = work[0], work[1], work[2]
     width = strips.shape[2]

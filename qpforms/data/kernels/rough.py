@@ -1,5 +1,7 @@
 """Scores in float32, to search with. No proof rests on them."""
 
+import time
+
 import numpy as np
 
 from qpforms.data.kernels.kernel_rows import KernelRows
@@ -13,6 +15,7 @@ EPS_32 = 2.0**-23
 FARTHEST = 1e4
 # On fewer points a search in float32 saves less than the last pass in float64 costs.
 FEWEST_POINTS = 1000
+PRECISE_COST = 2.5  # of a value in float64, over one in float32
 
 
 class RoughScores:
@@ -29,6 +32,7 @@ class RoughScores:
         self.rounding = EPS_32 * (1 + float(squared_lengths(points).mean()) ** 0.5)
         self.w = np.zeros(len(used))
         self.values = np.zeros(len(used))
+        self._paces: list[float] = []  # seconds for each row of values
 
     @classmethod
     def of(cls, rows: Rows) -> "RoughScores | None":
@@ -58,10 +62,17 @@ class RoughScores:
         if len(moved):
             change = w[moved] - self.w[moved]
             size = np.abs(change).max()  # which may be outside float32's range
+            started = time.perf_counter()
             high, low = self.tiles.sums(self.points[moved], (change / size).astype(np.float32))
+            self._paces.append((time.perf_counter() - started) / len(moved))
             self.values += size * (high + low)
             self.w = w
         return self.flip * self.values[self.index]
+
+    @property
+    def precise_seconds(self) -> float:
+        """About how long the last scores would take in float64."""
+        return PRECISE_COST * min(self._paces, default=0.0) * np.count_nonzero(self.w)
 
     def noise(self) -> float:
         """About the error of the last scores, whose roundings add up like a random walk."""

@@ -29,11 +29,14 @@ from qpforms.numerics.arrays import (
 # A block of this many values stays in the processor's cache between its product and its exp.
 BLOCK_ENTRIES = 2**19
 # With many columns BLAS wants this many rows at a time, so long as the block stays this small.
-TALL_BLOCK, MAX_BLOCK_ENTRIES = 256, 2**24
+TALL_BLOCK, MAX_BLOCK_ENTRIES = 512, 2**22
 # With so few columns and so many points, a value is computed about as quickly as it is loaded.
 CHEAP_COLUMNS, CHEAP_POINTS = 40, 3000
 TILED_COLUMNS = 64  # with more, BLAS and a cache make Gaussian values more quickly
 DIAGONAL_BLOCK = 64  # rows whose values among themselves cost about as much as the call
+# BLAS's multiplications in the time of a simple operation, doubled so that it gets longer slices;
+# and the operations from which it would start its own threads.
+PRODUCTS_PER_OPERATION, WAKES_BLAS = 60, 4000
 SPARSE_COST = 20  # of a multiplication in the sparse loop, in those of BLAS
 
 
@@ -105,9 +108,13 @@ class KernelValues(ABC):
     def blocks(self, count: int) -> Iterator[slice]:
         """Slices of range(count) that are small for the cache, yet tall enough for BLAS."""
         n = max(self.n, 1)
-        tall = min(self.d, TALL_BLOCK, MAX_BLOCK_ENTRIES // n)
+        tall = min(self.d, TALL_BLOCK, MAX_BLOCK_ENTRIES // n) if self._wants_tall else 0
         step = max(BLOCK_ENTRIES // n, tall, 4)
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+    @property
+    def _wants_tall(self) -> bool:
+        return True
 
 
 class _InnerProductValues(KernelValues):
@@ -117,6 +124,10 @@ class _InnerProductValues(KernelValues):
     def is_cheap(self) -> bool:
         return self.d <= CHEAP_COLUMNS and self.n > CHEAP_POINTS
 
+    @property
+    def _wants_tall(self) -> bool:
+        return self._is_dense
+
     def _shifted(self, A: Matrix) -> Matrix:
         return A
 
@@ -124,13 +135,13 @@ class _InnerProductValues(KernelValues):
         """Inner products of shifted rows with the shifted points."""
         columns = self._columns
         if isinstance(columns, np.ndarray):
-            return dense(A) @ columns
+            return _product(dense(A), columns)
         A, out = scipy.sparse.csr_array(A), np.zeros((A.shape[0], self.n))
         arrays = A.data, A.indices, A.indptr, columns.data, columns.indices, columns.indptr
-        threads.split(
+        threads.share(
             lambda part: value_loops.sparse_products(*arrays, part.start, part.stop, out),
             len(out),
-            out.size,
+            4 * out.size,
         )
         return out
 
@@ -178,7 +189,7 @@ class RBFValues(_InnerProductValues):
                 unsure[part],
             )
 
-        threads.split(job, len(slots), products.size)
+        threads.share(job, len(slots), products.size)
         # Far from the centre |x|² + |y|² − 2<x, y> cancels, so near neighbours are done directly.
         if unsure.any():
             some = np.flatnonzero(unsure)
@@ -355,6 +366,15 @@ def values_for(kernel: Any, points: Matrix) -> KernelValues:
     if isinstance(kernel, Polynomial):
         return PolynomialValues(kernel, points)
     return (GivenValues if isinstance(kernel, Precomputed) else CallableValues)(kernel, points)
+
+
+def _product(A: Array, B: Array) -> Array:
+    """A·B, on threads that wait for each other less than those of BLAS do."""
+    out = np.empty((len(A), B.shape[1]))
+    work = out.size * len(B) / PRODUCTS_PER_OPERATION
+    with threads.alone(work > WAKES_BLAS):
+        threads.share(lambda part: np.matmul(A, B[:, part], out=out[:, part]), B.shape[1], work)
+    return out
 
 
 def gaussian_error(total: float, sums: Array, unit: float, terms: int, own: Bound) -> Array:

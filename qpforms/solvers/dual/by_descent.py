@@ -15,8 +15,8 @@ from qpforms.numerics.arrays import EPS, Array, Matrix, centre_of, dense
 from qpforms.numerics.clock import Clock
 from qpforms.solvers import active_set, overlap
 from qpforms.solvers.dual import decomposition
-from qpforms.solvers.dual.decomposition import DualState
 from qpforms.solvers.dual.descent import ROUND_COST, Descent
+from qpforms.solvers.dual.state import DualState
 
 # Sparse data is wide from this many columns. Dense data is from fewer, if n < d²/4.
 MANY_SPARSE_COLUMNS, MANY_DENSE_COLUMNS = 500, 100

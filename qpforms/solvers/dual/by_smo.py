@@ -6,6 +6,7 @@ import numpy as np
 
 from qpforms.certificate.multipliers import Dual, balanced, free_rows, misplaced, room
 from qpforms.certificate.proof import DEFAULT_TOL, SHARP_GAP, Overlap, Proof, prove
+from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.data.kernels.rough import RoughScores
 from qpforms.data.rows import MatrixRows, Twice
 from qpforms.form import offsets
@@ -15,7 +16,7 @@ from qpforms.numerics.arrays import Array, DoubleDouble, Index, centre_of, where
 from qpforms.numerics.clock import Clock
 from qpforms.solvers import active_set, overlap
 from qpforms.solvers.dual import by_descent, copies, decomposition
-from qpforms.solvers.dual.decomposition import DualState
+from qpforms.solvers.dual.state import DualState
 from qpforms.solvers.dual.steps import Steps, record_steps, require_recordable
 from qpforms.solvers.primal.working_set import INFEASIBLE_SHORTFALL
 
@@ -50,7 +51,7 @@ def solve(
     if record:
         state = DualState(centred, decomposition.start(centred) if start is None else start)
         steps = record_steps(state, enough_gap or HANDOVER_GAP, clock, is_hard=may_overlap)
-        start = state.estimate().gamma
+        start = state.gamma()
     state = _solved(centred, start, HANDOVER_GAP if is_narrow else enough_gap, clock)
     found = state.estimate()
     w, t = found.x[: form.d], found.x[form.d :]
@@ -64,18 +65,18 @@ def solve(
         # Inner products square the conditioning, so explicit rows finish the job.
         return active_set.solve(form, point, clock).proof, steps
     proof = prove(form, point.x, Dual.of(form, point.gamma))
-    return _refined(proof, state, enough_gap or SHARP_GAP, clock), steps
+    return _refined(proof, state, enough_gap or _finest_gap(form), clock), steps
 
 
 def _solved(form: Form, start: Array | None, tol: float, clock: Clock) -> DualState:
     if (repeats := copies.find(form)) is not None:
         start = None if start is None else repeats.total(start)
         merged = _solved(repeats.merge(form), start, tol, clock)
-        return DualState(form, copies.spread(repeats, merged.estimate().gamma, form.caps))
+        return DualState(form, copies.spread(repeats, merged.gamma(), form.caps))
     rough = RoughScores.of(form.rows)
     if start is None:
         start = decomposition.start(form, rough)
-    state = DualState(form, start, rough)
+    state = DualState(form, start, rough, in_batches=not form.rows.explicit)
     decomposition.solve(state, clock, tol)
     return state
 
@@ -103,6 +104,12 @@ def _has_small_basis(form: Form, gamma: Array) -> bool:
     return form.rows.explicit and free * columns <= MAX_BASIS_ENTRIES
 
 
+def _finest_gap(form: Form) -> float:
+    """The gap that is worth refining for, given how accurate the scores are asked to be."""
+    rows = form.rows.distinct
+    return max(SHARP_GAP, rows.matrix.budget.accuracy if isinstance(rows, KernelRows) else 0.0)
+
+
 def _refined(proof: Proof, state: DualState, enough_gap: float, clock: Clock) -> Proof:
     """Refine multipliers that are too large for float64 to place."""
     form = proof.form
@@ -116,7 +123,7 @@ def _refined(proof: Proof, state: DualState, enough_gap: float, clock: Clock) ->
         index = state.by_group(np.union1d(free, wrong))
         # Where most rows tie to within rounding, as at w = 0, there is no active set to refine.
         is_tied = len(index) > 2 * len(free) + FEW_TIES and best.relative_gap() <= DEFAULT_TOL
-        if is_tied or not len(wrong) or len(index) > decomposition.MAX_BLOCK:
+        if is_tied or not len(wrong) or len(index) > state.largest_block:
             break
         dual = Dual.of(form, _corrected(proof, state, index, clock))
         x = offsets.with_best_offsets(form, dual.primal(form, proof.x[:, form.d :]))

@@ -8,19 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.data.kernels.rough import RoughScores
 from qpforms.form import offsets
 from qpforms.form.form import Form
-from qpforms.numerics.arrays import EPS, Array, Index, length, pick, where
+from qpforms.numerics.arrays import EPS, Array, Index, where
 from qpforms.numerics.clock import Clock
-from qpforms.solvers.dual.face import Face
-from qpforms.solvers.dual.smo import DualBlock
-from qpforms.solvers.primal.interior import Estimate
+from qpforms.solvers.dual.state import DualState
 
-MAX_BLOCK = 5000
 # The fewest rows of each kind that join a block. Beyond that, it takes one for so many rows, and
-# one for so many free multipliers.
-NEWCOMERS, ROWS_PER_NEWCOMER, FREE_PER_NEWCOMER = 96, 60, 8
+# one for so many free multipliers. They make up at most this share of the largest block.
+NEWCOMERS, ROWS_PER_NEWCOMER, FREE_PER_NEWCOMER, MOST_NEWCOMERS = 96, 60, 8, 0.1
 # Blocks that may pass without halving the violation, or gaining this many times the rounding.
 MAX_STALLS, CLEAR_GAIN = 30, 1e3
 # While violators wait outside a block, solving it exactly would be wasted. It is solved to the
@@ -28,101 +26,9 @@ MAX_STALLS, CLEAR_GAIN = 30, 1e3
 ROUGHLY, CLOSELY = 0.2, 0.02
 # The gap in plain floats must be this share of the one that is wanted.
 GAP_MARGIN = 0.9
-NEAR=1
-GROW=1
+# Where no block can hold all free multipliers, each digit is slow, and this gap is enough.
+CROWDED_GAP = DEFAULT_TOL / 4
 START_SAMPLE = 64  # rows whose mean ranks all the others
-
-
-class DualState:
-    """v = signs·α in its box, and the dual's gradient G there. Caps must be finite."""
-
-    def __init__(self, form: Form, gamma: Array, rough: RoughScores | None = None) -> None:
-        assert form.held is None, "the dual solvers know nothing of held rows"
-        self.form = form
-        self.rough = rough
-        self.random = np.random.default_rng(0)
-        self.signs = form.a if form.has_offset else np.ones(form.n)
-        self.flips = self.signs * form.sign
-        ends = self.signs * form.caps * form.kappa
-        self.low = np.minimum(ends, 0.0)
-        self.high = np.maximum(ends, 0.0)
-        self.v = self.signs * gamma * form.kappa
-        self.G = self._gradient()
-        self.face = Face(form.n)
-        self._space = np.empty(0)
-
-    @property
-    def w(self) -> Array:
-        return self.form.rows.combine(self.flips * self.v)
-
-    def estimate(self) -> Estimate:
-        alpha = np.abs(self.v)
-        form = self.form
-        gamma = np.where(alpha >= self.high - self.low, form.caps, alpha / form.kappa)
-        return Estimate(form.point(self.w, self.offsets()), gamma)
-
-    def offsets(self) -> Array:
-        return offsets.best_shifts(self.form, self.signs * self.G).central()
-
-    def values(self) -> tuple[float, float]:
-        """The dual objective, and the gap to the primal one at the best offset."""
-        form = self.form
-        alpha = np.abs(self.v)
-        r = self.signs * self.G - form.offset_terms(self.offsets())
-        gap = (self.high - self.low - alpha) @ np.maximum(r, 0) + alpha @ np.maximum(-r, 0)
-        return float((form.q * alpha).sum() + self.v @ self.G) / 2, float(gap)
-
-    def by_group(self, index: Index) -> Index:
-        """Some rows in the order that a block needs."""
-        if self.form.groups == 1:
-            return index
-        return index[np.argsort(self.form.group[index], kind="stable")]
-
-    def block(self, index: Index) -> DualBlock:
-        form = self.form
-        m = len(index)
-        if len(self._space) < (m + 1) ** 2:
-            self._space = np.empty(0)
-            self._space = np.empty(2 * (m + 1) ** 2)
-        Q = self._space[: (m + 1) ** 2].reshape(m + 1, m + 1)
-        form.rows.gram(index, self.flips[index], Q)
-        Q[m] = Q[:, m] = 0.0
-        spare = 0.0 if form.has_offset else np.inf
-        _, starts = np.unique(pick(form.group, index), return_index=True)
-        return DualBlock(
-            Q,
-            np.append(self.G[index], 0.0),
-            np.append(self.v[index], 0.0),
-            np.append(self.low[index], -spare),
-            np.append(self.high[index], spare),
-            np.append(starts, m + 1),
-            index,
-            self.face,
-        )
-
-    def accept(self, index: Index, block: DualBlock) -> None:
-        self.v[index] = block.v[:-1]
-        self.G = self._gradient()
-
-    def sharpen(self) -> None:
-        """Go on in float64."""
-        self.rough = None
-        self.G = self._gradient()
-
-    def resolution(self) -> float:
-        """The violation below which rounding decides."""
-        extent = self.form.rows.extent
-        if self.rough:
-            return self.rough.noise() + EPS * self.form.q_size
-        if self.form.rows.explicit:
-            size = extent.radius**2 * length(self.v)
-        else:  # the kernel values' roundings add up like a random walk
-            size = length(extent.magnitude * self.w)
-        return 4 * EPS * (size + (self.form.q_size or float(np.abs(self.G).max())))
-
-    def _gradient(self) -> Array:
-        # Kernel rows remember their last product, so this costs only the rows that moved.
-        return self.signs * self.form.q - self.flips * (self.rough or self.form.rows).scores(self.w)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +39,7 @@ class _Violations:
     rising: Array  # G where v can rise, and −∞ elsewhere
     falling: Array  # G where v can fall, and +∞ elsewhere
     free: Index
+    extremes: Index  # the steepest riser and faller of each group
     worst: float  # the largest gain that a pair in one group offers
     unit: float  # of the scores
 
@@ -144,20 +51,27 @@ class _Violations:
         rising = np.where(can_rise, state.G, -np.inf)
         falling = np.where(can_fall, state.G, np.inf)
         levels = np.zeros(form.groups)
+        extremes = []
         worst = 0.0
-        for group in range(form.groups):
-            rows = form.members(group)
-            top, bottom = float(rising[rows].max()), float(falling[rows].min())
+        for group, rows in enumerate(state.groups):
+            riser, faller = rising[rows].argmax(), falling[rows].argmin()
+            if isinstance(rows, np.ndarray):
+                riser, faller = rows[riser], rows[faller]
+            extremes += [riser, faller]
+            top, bottom = float(rising[riser]), float(falling[faller])
             if not form.has_offset:
                 top, bottom = max(top, 0.0), min(bottom, 0.0)
-            elif is_free[rows].any():
-                levels[group] = state.G[rows][is_free[rows]].mean()
+            elif len(shared := state.G[rows][is_free[rows]]):
+                levels[group] = shared.sum() / len(shared)
             else:
                 levels[group] = offsets.central(top, bottom)
             worst = max(worst, top - bottom)
         level = levels[form.group]
+        rising -= level
+        falling -= level
         unit = form.unit or float(np.abs(levels).max())
-        return cls(state.G - level, rising - level, falling - level, where(is_free), worst, unit)
+        free = where(is_free)
+        return cls(state.G - level, rising, falling, free, np.array(extremes), worst, unit)
 
     def outside(self, index: Index) -> float:
         """The worst violation among the rows that are not in a block."""
@@ -175,27 +89,33 @@ def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
 
 
 def _improve(state: DualState, clock: Clock, tol: float) -> None:
+    """As `solve`, in the precision that the state has."""
+    while len(state.pending):
+        if not _has_time(state, clock):
+            return
+        state.enter_batch()
+
     best = np.inf
     stalls = 0
     were_free = state.form.n
-    while stalls < MAX_STALLS and clock.tick("SMO"):
+    while stalls < MAX_STALLS and _has_time(state, clock):
         violations = _Violations.of(state)
-        worst = violations.worst
         floor = state.resolution()
-        if worst <= 2 * floor or (tol and worst < violations.unit and _is_within(state, tol)):
+        if _is_solved(state, violations, floor, tol):
             return
 
-        index = _select(state, violations, len(violations.free) - were_free)
+        index = _select(state, violations, newly_free=len(violations.free) - were_free)
         were_free = len(violations.free)
-        waiting = violations.outside(index)
-        share = tol if waiting <= floor else ROUGHLY if waiting > CLOSELY * worst else CLOSELY
         block = state.block(index)
         block.G[:-1] = violations.G[index]  # without its level, it keeps more digits
+        worst = violations.worst
+        waiting = violations.outside(index)
+        share = tol if waiting <= floor else ROUGHLY if waiting > CLOSELY * worst else CLOSELY
         block.solve(max(floor, share * worst), clock)
 
-        mean_slope = (violations.G[index] + block.G[:-1]) / 2
-        gain = 2 * (block.v[:-1] - state.v[index]) @ mean_slope
-        state.accept(index, block)
+        gain = (block.v[:-1] - state.v[index]) @ (violations.G[index] + block.G[:-1])
+        state.accept(block)
+        del block  # so that a larger one can have its memory
         has_progressed = worst < best / 2 or gain > CLEAR_GAIN * floor * np.abs(state.v).sum()
         stalls = 0 if has_progressed else stalls + 1
         best = min(best, worst)
@@ -218,37 +138,49 @@ def start(form: Form, rough: RoughScores | None = None) -> Array:
     return gamma
 
 
-def _is_within(state: DualState, tol: float) -> bool:
+def _has_time(state: DualState, clock: Clock) -> bool:
+    """A search in float32 must leave time for the pass in float64 that proves its result."""
+    return clock.tick("SMO") and not (state.rough and state.rough.precise_seconds > clock.remaining)
+
+
+def _is_solved(state: DualState, violations: _Violations, floor: float, tol: float) -> bool:
+    if violations.worst <= 2 * floor:
+        return True
+    if len(violations.free) > (1 - 3 * MOST_NEWCOMERS) * state.largest_block:
+        tol = max(tol, CROWDED_GAP) if state.form.n > state.largest_block else tol
+    if not tol or violations.worst >= violations.unit:
+        return False
     value, gap = state.values()
     return gap <= GAP_MARGIN * tol * abs(value)
 
 
-def _select(state: DualState, violations: _Violations, growth: int) -> Index:
+def _select(state: DualState, violations: _Violations, newly_free: int) -> Index:
     """The next block: the free rows, rows that would rise and fall, and rows next to the margin."""
-    form, free = state.form, violations.free
-    count = max(NEWCOMERS, len(free) // FREE_PER_NEWCOMER, form.n // ROWS_PER_NEWCOMER, int(GROW*growth))
-    count = min(count, MAX_BLOCK // 10)
-    rising, falling = violations.rising.copy(), violations.falling.copy()
-    top, bottom = max(rising.max(), 0.0), min(falling.min(), 0.0)
+    n, free = state.form.n, violations.free
+    count = max(NEWCOMERS, len(free) // FREE_PER_NEWCOMER, n // ROWS_PER_NEWCOMER, newly_free)
+    count = min(count, int(MOST_NEWCOMERS * state.largest_block))
+    room = state.largest_block - 3 * count - len(violations.extremes)
     distance = np.abs(violations.G)
-    kept = _largest(distance, free, MAX_BLOCK - 3 * count)
-    rising[kept] = -np.inf
-    falling[kept] = distance[kept] = np.inf
+    kept = _largest(distance[free], free, room if n > state.largest_block else n)
+    is_chosen = np.zeros(n, dtype=np.bool_)
+    is_chosen[kept] = True
 
-    # The very worst violators tend to be neighbours, and one step mends them all. So mix them.
-    luck = np.square(np.square(state.random.random(form.n))) + EPS
-    up = _largest(rising * luck, where(rising > bottom), count)
-    down = _largest(-falling * luck, where(falling < top), count)
-    rows = np.arange(form.n)
-    groups = [rows[form.members(group)] for group in range(form.groups)]
-    worst_up = [members[np.argmax(rising[members])] for members in groups]
-    worst_down = [members[np.argmin(falling[members])] for members in groups]
+    top = max(violations.rising[violations.extremes].max(), 0.0)
+    bottom = min(violations.falling[violations.extremes].min(), 0.0)
+    up = where((violations.rising > bottom) & ~is_chosen)
+    down = where((violations.falling < top) & ~is_chosen)
+    for rows, pressure in (up, violations.G[up]), (down, -violations.G[down]):
+        # The very worst violators tend to be neighbours, and one step mends them all. So mix them.
+        luck = np.square(np.square(state.random.random(len(rows)))) + EPS
+        is_chosen[_largest(pressure * luck, rows, count)] = True
+
     # Rows next to the margin are the ones that will absorb the change.
-    near = _largest(-distance, rows, int(NEAR*count))
-    is_chosen = np.zeros(form.n, dtype=np.bool_)
-    is_chosen[np.concatenate([kept, up, down, worst_up, worst_down, near])] = True
+    distance[kept] = np.inf
+    is_chosen[distance.argpartition(min(count, n - 1))[:count]] = True
+    is_chosen[violations.extremes] = True
     return state.by_group(where(is_chosen))
 
 
-def _largest(values: Array, among: Index, count: int) -> Index:
-    return among[np.argpartition(-values[among], count)[:count]] if len(among) > count else among
+def _largest(values: Array, rows: Index, count: int) -> Index:
+    """The rows whose values are largest."""
+    return rows[values.argpartition(-count)[-count:]] if len(rows) > count else rows

@@ -32,6 +32,10 @@ class Face:
         self.rows = np.empty(0, dtype=np.intp)
         self.R = np.empty((0, 0))
 
+    def is_near(self, free: int) -> bool:
+        """Whether the factor may serve a face of so many rows."""
+        return abs(len(self.rows) - free) < 2 * WORTH_REMOVING * free
+
     def follow(self, Q: Array, rows: Index, free: Index) -> Index:
         """Become the face of rows[free], where Q is the Gram matrix of `rows`.
 

@@ -14,7 +14,7 @@ import numpy as np
 from numba.extending import register_jitable
 from scipy.linalg import blas
 
-from qpforms.numerics.arrays import EPS, HUGE, TINY, Array, Index, Mask, length, where
+from qpforms.numerics.arrays import EPS, HUGE, TINY, Array, Index, length, where
 from qpforms.numerics.clock import Clock
 from qpforms.numerics.jit import jit_finite, larger, smaller
 from qpforms.solvers.dual.face import Face
@@ -24,10 +24,12 @@ MAX_SIZE = 2**13  # of a block, so that an index fits in the last bits of a floa
 CHUNK = 20_000_000
 # Rounds of SMO and Newton that may pass without halving the violation.
 MAX_STALLS = 12
-# A round has this many SMO steps for each row. Each costs this many flops of Newton's, a row.
-STEPS_PER_ROW, STEP_COST = 3, 250
-LATER = 1
-PAYS=4
+# A round that ends in a new factor has this many more steps for each row. One that does not costs
+# as much as this many removals from the factor.
+STEPS_PER_ROW, REMOVALS = 3, 4
+# With f free rows, a factor costs f³/FACTOR_RATE and a removal f²/REMOVAL_RATE, where a step costs
+# the size of the block.
+FACTOR_RATE, REMOVAL_RATE = 250, 4
 # Raise the diagonal just above its rounding, and above 0, so that every curvature is positive.
 DIAGONAL_SLACK, LEAST_CURVATURE = 1 + 1e-15, 1e-100
 
@@ -72,23 +74,24 @@ class DualBlock:
         return where((self.v > self.low)[:-1] & (self.v < self.high)[:-1])
 
     def _round(self, tol: float, clock: Clock) -> float:
-        """SMO steps that cost about as much as one Newton step. Return the violation."""
+        """SMO steps that cost about as much as the next Newton step. Return the violation."""
         m = len(self.v)
         free = len(self._free())
-        budget = m // 4 + LATER*free**2 // m + 10
-        if abs(len(self.face.rows) - free) >= free / 8:
-            budget = STEPS_PER_ROW * m + free**3 // (STEP_COST * m)
+        budget = m // 4 + (REMOVALS * free**2 // REMOVAL_RATE) // m + 1
+        if not self.face.is_near(free):
+            budget = STEPS_PER_ROW * m + free**3 // (FACTOR_RATE * m)
         while True:
-            count = int(min(budget, 2*m, CHUNK // m))
+            count = min(budget, m, CHUNK // m)
             violation = self.steps(count, tol)
-            budget -= count
             if violation <= tol or clock.expired:
                 return violation
-            before, free = free, len(self._free())
-            if budget < 1:
-                if (before - free) * free**2 < PAYS * count * m:
-                    return violation
-                budget = m
+            budget -= count
+            were_free, free = free, len(self._free())
+            # SMO goes on while it brings multipliers to their bounds more cheaply than Newton.
+            if not budget and (were_free - free) * free**2 > REMOVAL_RATE * count * m:
+                budget = count
+            if not budget:
+                return violation
 
     def _newton(self, clock: Clock) -> float:
         """Maximise over the free multipliers, and return the gain for each unit of Σα."""

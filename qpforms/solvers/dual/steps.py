@@ -9,7 +9,7 @@ from qpforms.form.form import Form
 from qpforms.naming import public
 from qpforms.numerics.arrays import Array, Index
 from qpforms.numerics.clock import Clock
-from qpforms.solvers.dual.decomposition import DualState
+from qpforms.solvers.dual.state import DualState
 
 MAX_STEPS, MAX_ROWS = 10_000, 2000
 
