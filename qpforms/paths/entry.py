@@ -56,6 +56,7 @@ def path(problem: cp.Problem, *, low: float | None = None, high: float | None = 
     low, high = _read_range(program, low, high)
     # (1) has the path of (2), along which ν = Σγ/Σs falls as C rises.
     over_nu = program.parameter == "nu"
+    data = data.written_out() or data
     task = Task(TABLE["one_class_c"] if over_nu else program, data.fresh(), 1.0)
     if data.rows.n > MAX_ROWS:
         raise InputError(f"path takes at most {MAX_ROWS:,} rows, but X has {data.rows.n:,}.")

@@ -58,7 +58,8 @@ def assert_same(found, expected, where=""):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair, where)
     elif np.asarray(expected).dtype.kind == "f":
-        is_computed = where.endswith(("new scores", "path objective"))
+        # A kernel Problem's w is not stored: it is Zᵀα in a factor of K, which is made on opening.
+        is_computed = where.endswith(("new scores", "path objective", "kernel problem w"))
         np.testing.assert_allclose(found, expected, rtol=1e-12 * is_computed, err_msg=where)
     else:
         np.testing.assert_equal(found, expected, where)
