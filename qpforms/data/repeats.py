@@ -4,10 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from qpforms.numerics.arrays import Index, Matrix
-
-# Most rows differ within this many entries, which spares a copy of the rest.
-LEADING_COLUMNS = 8
+from qpforms.numerics.arrays import EPS, Array, Index, Matrix
 
 
 def first_copies(X: Matrix) -> Index:
@@ -17,10 +14,23 @@ def first_copies(X: Matrix) -> Index:
         X.eliminate_zeros()
         parts = (slice(*ends) for ends in pairwise(X.indptr.tolist()))
         return _first([X.indices[part].tobytes() + X.data[part].tobytes() for part in parts])
-    first = _first(_keys(X[:, :LEADING_COLUMNS]))
-    alike = np.flatnonzero(np.bincount(first)[first] > 1)
+    first = np.arange(len(X))
+    alike = _alike(X)
     first[alike] = alike[_first(_keys(X[alike]))]
     return first
+
+
+def _alike(X: Array) -> Index:
+    """The rows that may have a copy, as another has nearly the same weighted sum of entries."""
+    d = X.shape[1]
+    sums = np.einsum("ij,j->i", X, np.sin(np.arange(1, d + 1)))  # which counts cannot cancel
+    rounding = d * d * EPS * max(X.max(initial=0.0), -X.min(initial=0.0))
+    order = sums.argsort()
+    is_near = np.diff(sums[order]) <= rounding
+    is_alike = np.zeros(len(X), dtype=np.bool_)
+    is_alike[order[:-1][is_near]] = True
+    is_alike[order[1:][is_near]] = True
+    return np.flatnonzero(is_alike)
 
 
 def _keys(X: np.ndarray) -> list[bytes]:
