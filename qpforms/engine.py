@@ -34,6 +34,7 @@ class Settings:
     time_limit: float | None = None
     progress: bool | None = None
     solver_options: Mapping[str, Any] | None = None
+    expects_few_support: bool = False  # a hint from a caller that has solved similar programs
 
     @classmethod
     def read(
@@ -73,7 +74,8 @@ def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome
             "solver='smo', and a cvxpy solver's options need that solver to be named."
         )
     enough_gap = settings.tol if settings.tol > DEFAULT_TOL else 0.0
-    request = Request(warm and _warm_start(task, warm), wants_smo, enough_gap, record)
+    start = warm and _warm_start(task, warm)
+    request = Request(start, wants_smo, enough_gap, record, settings.expects_few_support)
     with settings.clock() as clock, task.data.blas_limit():
         witness, route, steps = routes.solve(task.form, clock, request)
         ran = Run.of(name, clock, route, steps and _on_callers_rows(task, steps))

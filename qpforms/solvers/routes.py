@@ -14,7 +14,7 @@ from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array
 from qpforms.numerics.clock import Clock
 from qpforms.solvers import active_set
-from qpforms.solvers.dual import by_descent, by_smo
+from qpforms.solvers.dual import by_descent, by_smo, growing
 from qpforms.solvers.dual.steps import Steps
 from qpforms.solvers.primal import smoothing, working_set
 
@@ -31,6 +31,7 @@ RELAXATION = 1e-6
 
 class Route(StrEnum):
     SMO = "SMO"
+    GROWING = "growing block"
     ALL_CAPPED = "all capped"
     ONE_CAPPED = "one class capped"
     RESCALED = "rescaled"
@@ -48,6 +49,7 @@ class Request:
     wants_smo: bool = False
     enough_gap: float = 0.0  # at which SMO may stop; 0 asks for the exact active set
     record: bool = False  # SMO's steps
+    expects_few_support: bool = False
 
 
 class Found(NamedTuple):
@@ -78,6 +80,8 @@ def choose(form: Form, *, wants_smo: bool = False, may_descend: bool = True) -> 
 def solve(form: Form, clock: Clock, request: Request | None = None) -> Found:
     request = request or Request()
     route = choose(form, wants_smo=request.wants_smo)
+    if request.expects_few_support and request.warm is None and growing.suits(form):
+        return _solve_growing(form, clock, request)
     if route == Route.SMO:
         witness, steps = by_smo.solve(form, clock, request.enough_gap, request.warm, request.record)
         return Found(witness, (route,), steps)
@@ -100,6 +104,14 @@ _PRIMAL = {
     Route.VIOLATORS: working_set.on_worst_violators,
     Route.SMOOTHING: working_set.near_the_margin,
 }
+
+
+def _solve_growing(form: Form, clock: Clock, request: Request) -> Found:
+    grown = growing.solve(form, clock)
+    if isinstance(grown, Proof):
+        return Found(grown, (Route.GROWING,))
+    witness, routes, _ = solve(form, clock, replace(request, warm=grown))
+    return Found(witness, (Route.GROWING, *routes))
 
 
 def _mass(form: Form) -> float:
