@@ -32,6 +32,11 @@ from qpforms.form.task import Task
 from qpforms.numerics.arrays import Array, Index, Matrix, dense
 from qpforms.results.solution import Solution, warn_unless_certified
 from qpforms.results.storage import State
+from qpforms.solvers.routes import Route
+
+# Most pairs have few support rows, which a growing block finds twice as fast. It wastes time on
+# the others, so it is given up once it has failed this much more often than it has succeeded.
+GROWING_CREDIT = 2
 
 
 class BaseClassifier(ClassifierMixin, BaseSVM, metaclass=ABCMeta):
@@ -200,12 +205,16 @@ class BaseClassifier(ClassifierMixin, BaseSVM, metaclass=ABCMeta):
         sizes = labelled.data.points.n, len(labelled.classes)
         if earlier and not (self.warm_start and sizes == (earlier.shape[0], len(earlier.classes))):
             earlier = None
+        credit = GROWING_CREDIT
         with settings.clock() as clock:
             for number, pair in enumerate(labelled.pairs(kernel)):
                 clock.tick("pairs of classes")
                 warm = earlier and earlier.warm_start(number, pair.positions)
-                own_settings = replace(settings, time_limit=max(clock.remaining, 0.0))
-                solution = self._solve(Task(program, pair.data, value), kernel, warm, own_settings)
+                time_left = max(clock.remaining, 0.0)
+                own = replace(settings, time_limit=time_left, expects_few_support=credit > 0)
+                solution = self._solve(Task(program, pair.data, value), kernel, warm, own)
+                if Route.GROWING in solution.route:
+                    credit += 1 if solution.route == (Route.GROWING,) else -1
                 self._scale_of(solution, pair.labels)  # which ends a hopeless fit at once
                 yield pair.positions, solution
 
