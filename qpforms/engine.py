@@ -77,7 +77,7 @@ def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome
     start = warm and _warm_start(task, warm)
     request = Request(start, wants_smo, enough_gap, record, settings.expects_few_support)
     with settings.clock() as clock, task.data.blas_limit():
-        witness, route, steps = routes.solve(task.form, clock, request)
+        witness, route, steps = routes.solve(task.form.sparsified(), clock, request)
         ran = Run.of(name, clock, route, steps and _on_callers_rows(task, steps))
         return Outcome.of_witness(task, witness, ran)
 

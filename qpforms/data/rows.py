@@ -1,6 +1,7 @@
 """The data as an operator: scores, weighted sums and a few rows at a time."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ from qpforms.numerics.halfspaces import ONE_GROUP, Halfspaces, fill_shortfalls
 SCORE_ACCURACY = 1e-11
 # The relative rounding that centring or standardising may have left in the rows' mean.
 CENTRING_ERROR = 1e-12
+# A dense table, as of one-hot categories, is made sparse from this many columns and entries,
+# if at most this share of the entries in about so many rows are not 0.
+SPARSE_COLUMNS, SPARSE_ENTRIES, SPARSE_DENSITY, DENSITY_SAMPLE = 100, 100_000, 0.1, 50
 
 
 class Rows(ABC):
@@ -96,6 +100,10 @@ class Rows(ABC):
     def mirrored(self) -> "Rows":
         """The rows, and then their negatives."""
         raise TypeError("these rows cannot be mirrored")
+
+    def sparsified(self) -> "Rows":
+        """The same rows, stored sparse if that is much quicker to work on."""
+        return self
 
     def fresh(self) -> "Rows":
         """The same rows with nothing cached, for another solve or for keeping."""
@@ -184,6 +192,22 @@ class MatrixRows(Rows):
     def _pick(self, index: Index) -> Any:
         return self.X.take(index, axis=0) if isinstance(self.X, np.ndarray) else self.X[index]
 
+    def sparsified(self) -> "MatrixRows":
+        X = self.X
+        is_plain = isinstance(X, np.ndarray) and self.low is None and not self.entry_error
+        if not is_plain or self.d < SPARSE_COLUMNS or X.size < SPARSE_ENTRIES:
+            return self
+        sample = X[:: 1 + self.n // DENSITY_SAMPLE]
+        if np.count_nonzero(sample) > SPARSE_DENSITY * sample.size:
+            return self
+        is_nonzero = X != 0
+        places = where(is_nonzero.ravel())
+        starts = np.searchsorted(places, np.arange(self.n + 1) * self.d)
+        index_type = np.int32 if len(places) < 2**31 else np.int64
+        parts = X.take(places), (places % self.d).astype(index_type), starts.astype(index_type)
+        terms = int(np.diff(starts).max())
+        return MatrixRows(scipy.sparse.csr_array(parts, X.shape), replace(self.extent, terms=terms))
+
     def mirrored(self) -> "MatrixRows":
         stack: Any = np.vstack if isinstance(self.X, np.ndarray) else scipy.sparse.vstack
         return MatrixRows(stack([self.X, -self.X]))
@@ -245,6 +269,10 @@ class Twice(Rows):
     @property
     def distinct(self) -> Rows:
         return self.once
+
+    def sparsified(self) -> Rows:
+        once = self.once.sparsified()
+        return self if once is self.once else Twice(once)
 
     def scores(self, w: Array) -> Array:
         return np.concatenate([self.once.scores(w)] * 2)

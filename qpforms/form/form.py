@@ -343,6 +343,10 @@ class Form:
             return self
         return replace(self, caps=np.full(self.n, FINITE_CAPS / self.finest**2))
 
+    def sparsified(self) -> "Form":
+        rows = self.rows.sparsified()
+        return self if rows is self.rows else replace(self, rows=rows)
+
     def take(self, index: Index, held: DoubleDouble | None = None) -> "Form":
         """The program on some rows only."""
         return Form(

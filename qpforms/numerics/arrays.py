@@ -22,6 +22,9 @@ TINY = 1e-300
 HUGE = 1e300
 # This many evenly spaced rows place the centre of a table well enough to condition it.
 CENTRE_SAMPLE = 200
+# Solvers count work in visits to a sparse entry. In the time of one, BLAS does about this many
+# operations, and a loop reads this many dense entries.
+OPERATIONS_PER_VISIT, DENSE_PER_VISIT = 40, 4
 
 
 def frozen(array: NDArray) -> NDArray:

@@ -3,13 +3,18 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from qpforms.numerics.arrays import TINY, Array
+from qpforms.numerics.arrays import OPERATIONS_PER_VISIT, TINY, Array
 
 # Up to this side SciPy's calls are the cheaper. But it has its own BLAS, whose threads fight
 # NumPy's once a matrix is large enough to wake them.
 SMALL = 64
 # Ridges, as shares of the diagonal: from just above rounding, in steps that need few tries.
 LEAST_RIDGE, RIDGE_GROWTH = 1e-14, 1e3
+
+
+def cost(side: int) -> float:
+    """Of a factorisation and the copies around it, in visits to a sparse entry."""
+    return side**3 / 3 / OPERATIONS_PER_VISIT + 4 * side**2
 
 
 def ridged_factor(matrix: Array, scales: Array | None = None, ridge: float = 0.0) -> Array:

@@ -5,6 +5,9 @@ import time
 from typing import Any
 
 QUIET_SECONDS = 2.0  # a solve that is over sooner shows no bar
+# A call that cannot be interrupted may take this long, or this share of the time limit. That is
+# judged at this many operations a second, which one core of the last ten years can do in BLAS.
+LONGEST_CALL, LONGEST_SHARE, OPERATIONS_PER_SECOND = 0.8, 0.2, 2e10
 
 
 class Clock:
@@ -32,6 +35,10 @@ class Clock:
     @property
     def expired(self) -> bool:
         return self.remaining <= 0
+
+    def allows(self, operations: float) -> bool:
+        """Whether one call of this size would overrun the limit by little, if at all."""
+        return operations / OPERATIONS_PER_SECOND <= max(LONGEST_CALL, LONGEST_SHARE * self._limit)
 
     def tick(self, stage: str) -> bool:
         """Count one iteration, and say whether there is time for it."""

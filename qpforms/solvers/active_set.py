@@ -5,6 +5,7 @@ row keeps its multiplier, at a bound or not, until its shortfall says that it sh
 and repeated rows cost nothing. Steps are solved in float64 and residuals are computed precisely.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,12 @@ from qpforms.form.merging import Copies
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array, Index, length, where
 from qpforms.numerics.clock import Clock
+from qpforms.solvers.accuracy import FINAL_ACCURACY, GOOD_ACCURACY, is_sharp
 
-# The relative accuracy, of w and of the rows' sides, at which the method is done.
-FINAL_ACCURACY, FINAL_ROW_ACCURACY = 1e-10, 1e-8
-# Ties that hold only to rounding take many pivots and gain little. So once w is this accurate, or
-# this near 0 for the rows' length, only so many more steps are taken, and two for each basis row.
-GOOD_ACCURACY, VANISHING_W, PATIENCE = 1e-6, 1e-13, 60
+FINAL_ROW_ACCURACY = 1e-8  # relative, of the rows' sides
+# Ties that hold only to rounding take many pivots and gain little. So once w has a good accuracy,
+# or is this near 0 for the rows' length, only so many more steps are taken, and two a basis row.
+VANISHING_W, PATIENCE = 1e-13, 60
 # The most steps in any case: a few, and some for each row.
 BASE_STEPS, STEPS_PER_ROW = 100, 20
 # After this many steps, look for repeated rows: each copy would take a pivot of its own.
@@ -37,65 +38,57 @@ DOUBLE_DOUBLE_NOISE = 1e-29
 class Pivoted(NamedTuple):
     proof: Proof
     noise: float  # below which its shortfalls mean nothing
+    is_cut_short: bool = False  # by a limit on its steps
 
 
-def finish(part: Restriction, point: Point, clock: Clock) -> Proof:
-    """Run the method on some rows, and on more until the proof covers all."""
+Method = Callable[[Form, Point, Clock], Pivoted]
+
+
+def finish(part: Restriction, point: Point, clock: Clock, method: Method | None = None) -> Proof:
+    """Run this method, or another, on some rows, and on more until the proof covers all."""
+    method = method or solve
     while True:
         start = Point(point.x, point.gamma.take(part.index, axis=1))
-        proof, violators = try_on(part, start, clock)
+        proof, violators = lifted(part, method(part.form, start, clock), clock)
         if not len(violators):
             return proof
         point = proof.point
         part = Restriction.of(part.whole, np.union1d(part.index, violators), proof.gamma)
 
 
-def try_on(part: Restriction, start: Point, clock: Clock) -> tuple[Proof, Index]:
+def lifted(part: Restriction, found: Pivoted, clock: Clock) -> tuple[Proof, Index]:
     """The proof over all rows at a restriction's optimum, and the held rows that violate it."""
-    inner, noise = solve(part.form, start, clock)
-    proof = part.lift(inner)
-    if proof is inner or clock.expired:
+    proof = part.lift(found.proof)
+    if proof is found.proof or clock.expired:
         return proof, part.index[:0]
-    wrong = misplaced(part.whole, proof.gamma, proof.r, noise)
+    wrong = misplaced(part.whole, proof.gamma, proof.r, found.noise)
     return proof, np.setdiff1d(wrong, part.index) if len(wrong) else wrong
 
 
 def solve(form: Form, start: Point, clock: Clock) -> Pivoted:
-    if not form.has_slack:
-        return _Pivoting(form, start).run(clock)
-    first = _Pivoting(form, start, STEPS_BEFORE_MERGING)
-    found = first.run(clock)
-    if not first.is_cut_short:
+    found = pivot(form, start, clock, STEPS_BEFORE_MERGING if form.has_slack else np.inf)
+    if not found.is_cut_short:
         return found
     start = found.proof.point
     if (copies := Copies.likely(form)) is not None:
         merged = copies.merge(form)
         gamma = np.minimum(copies.total(start.gamma[0]), merged.caps)
-        proof = _Pivoting(merged, Point.of(start.x[0], gamma)).run(clock).proof
+        proof = pivot(merged, Point.of(start.x[0], gamma), clock).proof
         start = Point(proof.x, precise.widen(copies.share(proof.gamma[0], form.caps)))
-    return _Pivoting(form, start).run(clock)
+    return pivot(form, start, clock)
 
 
-def is_sharp(proof: Proof, accuracy: float, row_accuracy: float = np.inf) -> bool:
-    """Whether w, and the side of each row, are known to these relative accuracies."""
-    form = proof.form
-    if proof.error > accuracy * length(proof.w):
-        return False
-    if row_accuracy == np.inf:
-        return True
-    scores = min(form.score_unit(proof.x[0]), float(form.spread @ np.abs(proof.w)))
-    return proof.uncertainty <= row_accuracy * scores
+def pivot(form: Form, start: Point, clock: Clock, max_steps: float = np.inf) -> Pivoted:
+    return _Pivoting(form, start).run(clock, max_steps)
 
 
 class _Pivoting:
     """The method's state: the point, and the rows `index` that are held on the margin."""
 
-    def __init__(self, form: Form, start: Point, limit: float = np.inf) -> None:
+    def __init__(self, form: Form, start: Point) -> None:
         self.form = form
         self.x = start.x
         self.gamma = start.gamma.copy()
-        self.limit = limit
-        self.is_cut_short = False
         self.patience = BASE_STEPS + STEPS_PER_ROW * form.n
         self.moves: list[float] = []  # of the refinements since the last pivot
 
@@ -106,11 +99,15 @@ class _Pivoting:
             self.basis = Basis.among(form, self.index, freedom[self.index])
             self.index = self.basis.index
 
-    def run(self, clock: Clock) -> Pivoted:
+    def run(self, clock: Clock, max_steps: float) -> Pivoted:
+        steps = 0
         while True:
             proof = self._prove()
-            if self._is_done(proof) or not clock.tick("active set") or self._is_over_limit():
+            if self._is_done(proof) or not clock.tick("active set"):
                 return Pivoted(proof, proof.uncertainty)
+            steps += 1
+            if steps > max_steps:
+                return Pivoted(proof, proof.uncertainty, is_cut_short=True)
 
             basis = self._anchored_basis(proof)
             dx, d_alpha = basis.newton(proof.r, proof.residual)
@@ -144,11 +141,6 @@ class _Pivoting:
         if not is_sharp(proof, FINAL_ACCURACY, FINAL_ROW_ACCURACY):
             return False
         return not len(misplaced(form, self.gamma, proof.r, proof.uncertainty))
-
-    def _is_over_limit(self) -> bool:
-        self.limit -= 1
-        self.is_cut_short = self.limit < 0
-        return self.is_cut_short
 
     def _is_refined(self, move: float, floor: float) -> bool:
         self.moves.append(move)

@@ -20,6 +20,8 @@ from qpforms.numerics.clock import Clock
 
 # The largest dense system in which an overlap is looked for.
 MAX_ENTRIES = 50_000_000
+# The first sample has about this many rows of each class for a column, and grows by this factor.
+ROWS_PER_COLUMN, SAMPLE_GROWTH = 2, 8
 
 
 def contradiction(form: Form) -> Array | None:
@@ -39,8 +41,24 @@ def contradiction(form: Form) -> Array | None:
 
 
 def find(form: Form, clock: Clock) -> Array | None:
-    """The weights, or None if none were proven to exist."""
+    """The weights, or None if none were proven to exist.
+
+    Classes that overlap much do so in a sample too, which is far quicker to search.
+    """
+    count = ROWS_PER_COLUMN * (form.d + 1)
+    while form.rows.explicit and SAMPLE_GROWTH * count <= 2 * form.n and not clock.expired:
+        classes = where(form.a > 0), where(form.a <= 0)
+        sample = np.concatenate([rows[:: 1 + len(rows) // count] for rows in classes])
+        if (weights := _find_in(form.take(sample), clock)) is not None:
+            return np.bincount(sample, weights, form.n).astype(np.float64, copy=False)
+        count *= SAMPLE_GROWTH
+    return _find_in(form, clock)
+
+
+def _find_in(form: Form, clock: Clock) -> Array | None:
     rows = form.rows
+    if clock.expired:
+        return None
     everything = np.arange(form.n)
     if isinstance(rows, KernelRows):
         gram = rows.matrix.given

@@ -13,10 +13,10 @@ from qpforms.form.form import Form, Point
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array
 from qpforms.numerics.clock import Clock
-from qpforms.solvers import active_set
 from qpforms.solvers.dual import by_descent, by_smo, growing
+from qpforms.solvers import active_set, overlap, wide
 from qpforms.solvers.dual.steps import Steps
-from qpforms.solvers.primal import smoothing, working_set
+from qpforms.solvers.primal import finishing, lagrangian, smoothing, working_set
 
 # If no multipliers can make the scores differ by this much, floats cannot resolve the margin, and
 # the program is solved at the C that makes them differ by RESOLVED_SCORE.
@@ -36,6 +36,7 @@ class Route(StrEnum):
     ONE_CAPPED = "one class capped"
     RESCALED = "rescaled"
     DESCENT = "coordinate descent"
+    LAGRANGIAN = "augmented Lagrangian"
     ALL_ROWS = "interior point"
     VIOLATORS = "worst violators"
     SMOOTHING = "smoothing"
@@ -58,7 +59,7 @@ class Found(NamedTuple):
     steps: Steps | None = None
 
 
-def choose(form: Form, *, wants_smo: bool = False, may_descend: bool = True) -> Route:
+def choose(form: Form, *, wants_smo: bool = False, may_iterate: bool = True) -> Route:
     if wants_smo or not form.rows.explicit:
         return Route.SMO
     if _is_all_capped(form):
@@ -68,11 +69,11 @@ def choose(form: Form, *, wants_smo: bool = False, may_descend: bool = True) -> 
     if _is_unresolved(form):
         return Route.RESCALED
     # The dual solvers know nothing of rows that a restriction holds.
-    if may_descend and form.held is None and by_descent.is_wide(form):
-        return Route.DESCENT
+    if may_iterate and form.held is None and by_descent.is_wide(form):
+        return Route.LAGRANGIAN if by_descent.has_raw_columns(form) else Route.DESCENT
     if form.n <= FEW_WORKING_SETS * working_set.width(form):
         return Route.ALL_ROWS
-    if not form.has_slack or (form.fixes_mass and _mass(form) <= FEW_CAPS * form.caps.max()):
+    if not form.has_slack or (form.fixes_mass and _has_few_multipliers(form)):
         return Route.VIOLATORS
     return Route.SMOOTHING
 
@@ -91,12 +92,37 @@ def solve(form: Form, clock: Clock, request: Request | None = None) -> Found:
         return _solve_one_capped(form, clock)
     if route == Route.RESCALED:
         return _solve_rescaled(form, clock)
-    if route != Route.DESCENT:
+    if route in _PRIMAL:
         return Found(_PRIMAL[route](form, clock, request.warm), (route,))
-    if (witness := by_descent.solve(form, clock, request.warm)) is not None:
-        return Found(witness, (route,))
-    second = choose(form, may_descend=False)
-    return Found(_PRIMAL[second](form, clock, request.warm), (route, second))
+    return _solve_wide(form, clock, request.warm, route)
+
+
+def _solve_wide(form: Form, clock: Clock, warm: Point | None, first: Route) -> Found:
+    """Iterate, but for little longer than a method that factors matrices would take."""
+    may_overlap = form.has_unit_margin and not form.has_slack
+    if may_overlap and (weights := overlap.contradiction(form)) is not None:
+        return Found(Overlap(weights), (first,))
+    factoring = wide.factoring_cost(form, clock)
+    can_factor = factoring < np.inf
+
+    ran = []
+    if first == Route.DESCENT:
+        ran.append(first)
+        proof = by_descent.solve(form, clock, warm, budget=factoring / 2)
+    else:
+        proof = lagrangian.proven(
+            form, warm or Point.of(working_set.origin(form), np.zeros(form.n))
+        )
+    if not ran or (wide.needs_lagrangian(proof, can_factor) and not clock.expired):
+        ran.append(Route.LAGRANGIAN)
+        proof = lagrangian.solve(proof, clock, wide.SHARP_W, budget=2 * factoring)
+
+    if clock.expired:
+        return Found(proof, tuple(ran))
+    if can_factor and wide.has_failed(proof):
+        last = choose(form, may_iterate=False)
+        return Found(_PRIMAL[last](form, clock, warm), (*ran, last))
+    return Found(wide.finished(proof, clock), tuple(ran))
 
 
 _PRIMAL = {
@@ -116,6 +142,11 @@ def _solve_growing(form: Form, clock: Clock, request: Request) -> Found:
 
 def _mass(form: Form) -> float:
     return float(np.abs(form.needed).sum())
+
+
+def _has_few_multipliers(form: Form) -> bool:
+    """Whether the usual row can hold much of a ν program's mass. One heavy row says nothing."""
+    return 2 * np.count_nonzero(FEW_CAPS * form.caps >= _mass(form)) >= form.n
 
 
 def _is_all_capped(form: Form) -> bool:
@@ -151,7 +182,7 @@ def _finish_near(form: Form, similar: Proof, x: Array, clock: Clock) -> Proof:
         near = np.union1d(near, free_rows(form, similar.gamma[0]))
         near = np.union1d(near, working_set.around_each_offset(form, similar.r))
     part = Restriction.of(form, near, similar.gamma)
-    return active_set.finish(part, Point(precise.widen(x), similar.gamma), clock)
+    return active_set.finish(part, Point(precise.widen(x), similar.gamma), clock, finishing.solve)
 
 
 def _largest_score(form: Form) -> float:

@@ -5,36 +5,33 @@ from dataclasses import replace
 import numpy as np
 
 from qpforms.certificate import rounding
-from qpforms.certificate.multipliers import Dual, balanced, free_rows
-from qpforms.certificate.proof import Overlap, Proof, prove
+from qpforms.certificate.multipliers import Dual, balanced
+from qpforms.certificate.proof import Proof, prove
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.form import offsets
 from qpforms.form.form import Form, Point
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import EPS, Array, Matrix, centre_of, dense
+from qpforms.numerics.arrays import DENSE_PER_VISIT, EPS, Array, Matrix, centre_of, dense
 from qpforms.numerics.clock import Clock
-from qpforms.solvers import active_set, overlap
+from qpforms.solvers import accuracy
 from qpforms.solvers.dual import decomposition
 from qpforms.solvers.dual.descent import ROUND_COST, Descent
+from qpforms.solvers.dual.descent_loops import ROW_COST
 from qpforms.solvers.dual.state import DualState
 
 # Sparse data is wide from this many columns. Dense data is from fewer, if n < d²/4.
 MANY_SPARSE_COLUMNS, MANY_DENSE_COLUMNS = 500, 100
-# The largest side of a dense system that is worth factorising when iteration falls short.
-MAX_SIDE = 6000
-# The most passes over the data: with no other route to fall back on, and with one.
-MAX_PASSES, MAX_TRIAL_PASSES = 100_000, 10_000
-# Descent must look promising once it has spent this share of its budget.
+# Descent takes this many passes over the data at most. The augmented Lagrangian needs a few times
+# more in all, and hardly slows down where descent does.
+MAX_PASSES = 500
+# On dense rows, descent must look promising once it has spent this share of its budget.
 TRIAL_SHARE = 0.1
 # The Gram matrix of this many dense rows costs no more than coordinate descent on them.
 FEW_ROWS = 400
-# The accuracies of w and of the rows' sides that iteration must reach to go without the exact step,
-# and the gap beyond which it has failed.
-SHARP_W, SHARP_ROWS, FAILED_GAP = 2e-6, 1e-4, 1e-6
-# In operations: an exact step that is always taken, one that is worth sharp rows, and the most.
-CHEAP_EXACT_STEP, MODEST_EXACT_STEP, MAX_EXACT_STEP = 1e6, 1e8, 5e10
-# The fixed cost of the primal routes on sparse data, in entries that descent could visit instead.
-SPARSE_NEWTON_OVERHEAD = 3e7
+MAX_GRAM_ROWS = 6000  # the most whose Gram matrix is tried, where descent fails
+# Descent crawls if this few columns, in a raw unit, hold this share of the rows' squares. That is
+# judged on so many entries.
+RAW_COLUMNS, RAW_SHARE, SAMPLED_ENTRIES = 16, 0.9, 2000
 
 
 def is_wide(form: Form) -> bool:
@@ -43,65 +40,40 @@ def is_wide(form: Form) -> bool:
     return form.d > MANY_DENSE_COLUMNS and form.n < form.d**2 / 4
 
 
-def solve(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap | None:
-    """The proof, or None if the data is ill-conditioned and small enough for Newton's method."""
-    may_overlap = form.has_unit_margin and not form.has_slack
-    if may_overlap and (weights := overlap.contradiction(form)) is not None:
-        return Overlap(weights)
-    if (gamma := _multipliers(form.capped(), clock, warm)) is None:
-        return None
+def has_raw_columns(form: Form) -> bool:
+    """Whether a few columns of sparse rows dwarf the others, as a price does beside text."""
+    X = form.rows.table
+    if isinstance(X, np.ndarray):
+        return False
+    squares = np.bincount(X.indices[:SAMPLED_ENTRIES], X.data[:SAMPLED_ENTRIES] ** 2)
+    squares = np.sort(squares[squares > 0])
+    return bool(squares[-RAW_COLUMNS:].sum() > RAW_SHARE * squares.sum())
+
+
+def solve(form: Form, clock: Clock, warm: Point | None, budget: float) -> Proof:
+    """The proof at the best point that a `budget` of visits to a sparse entry buys."""
+    gamma = _multipliers(form.capped(), clock, warm, budget)
     dual = Dual.of(form, precise.widen(gamma))
-    proof = prove(form, precise.widen(_primal(form, dual)), dual)
-
-    free = len(free_rows(form, gamma))
-    exact_cost = free**2 * min(form.d, free * form.rows.extent.terms)
-    row_accuracy = SHARP_ROWS if exact_cost < MODEST_EXACT_STEP else np.inf
-    is_enough = exact_cost > CHEAP_EXACT_STEP and active_set.is_sharp(proof, SHARP_W, row_accuracy)
-    vanishes = form.is_homogeneous and form.vanishes(proof.w)
-    if is_enough or vanishes or clock.expired:
-        return proof
-    if proof.relative_gap() > FAILED_GAP:
-        return None if _newton_applies(form) else proof
-    if exact_cost > MAX_EXACT_STEP:
-        return proof
-    return active_set.solve(form, proof.point, clock).proof
+    return accuracy.or_at_zero(prove(form, precise.widen(_primal(form, dual)), dual))
 
 
-def _multipliers(form: Form, clock: Clock, warm: Point | None) -> Array | None:
-    """γ, or None if descent failed on dense rows that are too many for their Gram matrix."""
+def _multipliers(form: Form, clock: Clock, warm: Point | None, budget: float) -> Array:
     is_dense = not form.rows.is_sparse
     gamma = decomposition.start(form) if warm is None else balanced(form, warm.gamma[0])
     X = _conditioned(form)
     if not is_dense or form.n > FEW_ROWS:
         descent = Descent(form, X, gamma)
-        budget = _budget(form, X)
-        trial = TRIAL_SHARE * budget if _newton_applies(form) else np.inf
+        one_pass = X.size + ROW_COST * form.n + ROUND_COST
+        budget = min(budget * (DENSE_PER_VISIT if is_dense else 1), MAX_PASSES * one_pass)
+        trial = TRIAL_SHARE * budget if is_dense else np.inf
         has_converged = descent.solve(budget, trial, clock)
         gamma = descent.gamma
         if has_converged or not is_dense:
             return gamma
-    if clock.expired or not _newton_applies(form):
-        return gamma
-    if form.n > max(form.d, FEW_ROWS):
-        return None
-    return _through_gram(form, X, balanced(form, gamma), clock)
-
-
-def _newton_applies(form: Form) -> bool:
-    return min(form.n, form.d) <= MAX_SIDE
-
-
-def _budget(form: Form, X: Matrix) -> float:
-    """In entries visited. Descent gives up once Newton's method would have been as quick."""
-    one_pass = X.size + ROUND_COST
-    if not _newton_applies(form):
-        return MAX_PASSES * one_pass
-    factorisation = min(form.n, form.d) ** 3
-    if form.rows.is_sparse:
-        newton = factorisation / 2 + SPARSE_NEWTON_OVERHEAD
-    else:  # a dense entry costs about a tenth of a sparse one
-        newton = 10 * (factorisation / 2 + one_pass)
-    return min(MAX_TRIAL_PASSES * one_pass, newton)
+    is_short = form.n <= max(min(form.d, MAX_GRAM_ROWS), FEW_ROWS)
+    if is_short and not clock.expired and clock.allows(form.n**2 * form.d):
+        return _through_gram(form, X, balanced(form, gamma), clock)
+    return gamma
 
 
 def _primal(form: Form, dual: Dual) -> Array:

@@ -10,6 +10,7 @@ from qpforms.form.form import Form
 from qpforms.numerics.arrays import EPS, Array, Index, Matrix, length
 from qpforms.numerics.clock import Clock
 from qpforms.numerics.row_loops import stored
+from qpforms.solvers.accuracy import GOOD_ACCURACY, is_negligible
 from qpforms.solvers.dual import descent_loops
 from qpforms.solvers.dual.descent_loops import ALPHA, CAP
 
@@ -88,6 +89,8 @@ class Descent:
             value, total = self._take_stock(everything)
             if violation <= noise and np.abs(self.imbalance).max() <= BALANCE_NOISE * total:
                 return True
+            if self._is_zero(total):
+                return True
             free_before = free
             free = np.count_nonzero(self.is_free)
             is_crawling = free > max(TOO_MANY_FREE * len(self.x), STAYING_FREE * free_before)
@@ -99,6 +102,12 @@ class Descent:
             least_violation = min(least_violation, violation)
             highest_value = max(highest_value, value)
         return False
+
+    def _is_zero(self, total: float) -> bool:
+        """Whether Zᵀα, once it is balanced, is small enough to prove that w = 0."""
+        form = self.form
+        v = np.abs(self.x[: form.d]) + np.abs(self.imbalance).sum() * form.spread
+        return is_negligible(form, 2 * v, total / form.kappa, GOOD_ACCURACY)
 
     def _noise(self) -> float:
         form = self.form

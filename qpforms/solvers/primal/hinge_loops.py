@@ -161,7 +161,7 @@ def round_off(
     """
     n = len(stale)
     scale = 0.5 / h
-    in_zone = 0.0
+    in_zone = zone_weight = 0.0
     rows = np.empty(n, np.intp)
     coef = np.empty(n)
     for p in range(n):
@@ -173,20 +173,24 @@ def round_off(
         coef[p] = (gamma[i] - pull) * sign[i]
         gamma[i] = pull
         in_zone += above_zero(h - abs(r[k]))
+        zone_weight += above_zero(h - abs(r[k])) * caps[k]
     combine(X, rows, coef, slope)
 
+    # A row's chance follows its weight, as the heavy ones make most of the curvature.
     rate = smaller(enough / larger(in_zone, 1.0), MAX_DRAW_RATE)
+    rate_per_weight = rate * larger(in_zone, 1.0) / larger(zone_weight, TINY)
     taken, due = 0, 0.5
     for p in range(n):
         k = np.uint64(stale[p])
         size = abs(r[k])
         lent = above_zero(fringe - size) * LENT_CURVATURE * h * h / larger(size * size, h * h)
         weight = larger(above_zero(h - size), lent)
-        due -= smaller(weight * rate, 1.0)
+        own_rate = larger(rate, rate_per_weight * caps[k])
+        due -= smaller(weight * own_rate, 1.0)
         if due < 0:
             due += 1
             rows[taken] = rows[p]
-            coef[taken] = math.sqrt(larger(weight, 1 / rate) * caps[k] * scale)
+            coef[taken] = math.sqrt(larger(weight, 1 / own_rate) * caps[k] * scale)
             taken += 1
     return int(in_zone), rows[:taken], coef[:taken]
 

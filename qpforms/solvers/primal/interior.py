@@ -16,6 +16,7 @@ from qpforms.solvers.primal.mehrotra import GAMMA, LEAST_GAP, MAX_ITERATIONS, SU
 from qpforms.solvers.primal.newton_system import NewtonSystem, lagrangian_gradient
 
 TOLERANCE = 1e-8  # of the gap, which is enough to tell most rows' sides
+PATIENCE = 6  # steps that may fail to halve a gap which is already below that
 # Looking for repeated rows pays from this many entries.
 MERGED_ENTRIES = 2000
 # Shifted rows lose digits in inner products, so up to this many columns they are not used.
@@ -80,7 +81,7 @@ def _solve_in_span(form: Form, t: Array, clock: Clock) -> Estimate:
     curvature[:rank] = 1 / form.kappa
     if form.has_offset:
         slope[rank:] = form.needed
-    system = NewtonSystem(F, form.halfspaces, np.diag(curvature), np.arange(size), np.zeros(size))
+    system = NewtonSystem(F, form.halfspaces, curvature, np.arange(size), np.zeros(size))
     r = form.shortfalls(form.point(form.kappa * form.constant[0, : form.d], t))
     y, gamma = _iterate(form, system, np.zeros(size), slope, r, None, clock)
     w = form.kappa * form.moment(gamma)[: form.d]
@@ -102,9 +103,15 @@ def _iterate(
     size = float(np.abs(r).sum()) / form.n or form.unit or form.radius**2 or 1.0
     state = _first_state(form, r, size, guess)
     method = Mehrotra(system.whole(), system.H, system.matrix, slope, r, state, np.zeros(form.n))
+    rough_size = size
+    gaps = []
     for _ in range(MAX_ITERATIONS):
         if not (clock.tick("interior point") and method.advance()):
             break
+        if method.gap <= TOLERANCE * method.total * rough_size:
+            gaps.append(method.gap)
+            if len(gaps) > PATIENCE and method.gap > gaps[-PATIENCE] / 2:
+                break
         if method.gap <= TOLERANCE * method.total * size:
             w = (start + system.unsheared(method.y))[: system.X.shape[1]]
             size = _resolution(form, r, method.total, w)
@@ -115,16 +122,18 @@ def _iterate(
 
 def _first_state(form: Form, r: Array, size: float, guess: Array | None) -> Array:
     caps = form.caps
+    total = caps.sum()
     filled = 0.5
     if form.fixes_mass:
         mass = float(form.needed.dot(np.sign(form.delta)))
-        filled = min(max(mass / caps.sum(), LEAST_FILL), 1 - LEAST_FILL)
+        filled = min(max(mass / total, LEAST_FILL), 1 - LEAST_FILL)
     gamma = caps * filled
     clearance = size
     if guess is not None:
         gamma = (1 - TRUST) * gamma + TRUST * guess
         clearance = NEAR_CLEARANCE * size
-    slack = np.maximum(r, 0.0) + clearance
+    # A light row starts further off, or the method could not raise its products to the others'.
+    slack = np.maximum(r, 0.0) + np.maximum(clearance * total / form.n / caps, clearance)
     return np.array([gamma, caps - gamma, slack - r, slack])
 
 

@@ -36,7 +36,7 @@ class NewtonSystem:
 
     X: Matrix  # on the columns that the rows use
     halfspaces: Halfspaces
-    H: Array  # the curvature of |w|²/(2κ)
+    curvature: Array  # of |w|²/(2κ), on `columns` of x
     columns: Index  # the entries of x that y moves
     shear: Array
     carrier: slice | None = None  # of y's entries; None if there is no shift
@@ -47,12 +47,14 @@ class NewtonSystem:
         extent = form.rows.extent
         d = len(columns)
         size = d + (form.groups if form.has_offset else 0)
-        H = np.zeros((size, size))
-        H.ravel()[: d * (size + 1) : size + 1] = 1 / form.kappa
+        curvature = np.zeros(size)
+        curvature[:d] = 1 / form.kappa
         shear = np.zeros(size)
         carrier = None
         if extent.is_shifted:
             centre = extent.centre[columns]
+            if _is_sparse(X):  # shifting any but its full columns would fill it
+                centre = centre * ((extent.low > 0) | (extent.high < 0))[columns]
             if form.offset_absorbs_shifts:
                 shear[:d] = centre
                 carrier = slice(d, size)
@@ -61,12 +63,8 @@ class NewtonSystem:
                 shear[:d] = centre / centre[pivot]
                 shear[pivot] = 0.0
                 carrier = slice(pivot, pivot + 1)
-                pivot_entry = -shear  # of w, as a function of y
-                pivot_entry[pivot] = 1.0
-                H[pivot, pivot] = 0.0
-                H += pivot_entry[:, None] * pivot_entry / form.kappa
         columns = np.concatenate([columns, np.arange(form.d, form.d + size - d)])
-        return cls(X, form.halfspaces, H, columns, shear, carrier)
+        return cls(X, form.halfspaces, curvature, columns, shear, carrier)
 
     @cached_property
     def rows(self) -> Stored:
@@ -74,14 +72,52 @@ class NewtonSystem:
 
     @cached_property
     def stays_sparse(self) -> bool:
-        X = self.X
-        if self.carrier is not None or isinstance(X, np.ndarray):
-            return False
-        return X.nnz < SPARSE * math.prod(X.shape)
+        return _is_sparse(self.X)
+
+    @cached_property
+    def pivot(self) -> int | None:
+        """The column of X that carries the shift, if one does."""
+        is_column = self.carrier is not None and self.carrier.start < self.X.shape[1]
+        return self.carrier.start if self.carrier and is_column else None
+
+    @cached_property
+    def H(self) -> Array:
+        """The curvature of |w|²/(2κ) in y."""
+        size = len(self.columns)
+        H = np.zeros((size, size))
+        self.add_curvature(H, np.arange(size))
+        return H
+
+    def add_curvature(self, block: Array, among: Index) -> None:
+        """Add H on some entries of y to a matrix."""
+        diagonal = self.curvature[among]
+        if self.pivot is not None:
+            is_pivot = among == self.pivot
+            diagonal[is_pivot] = 0.0
+            pivot_entry = is_pivot - self.shear[among]  # of w, as a function of y
+            block += pivot_entry[:, None] * (pivot_entry * self.curvature[self.pivot])
+        block.ravel()[:: len(among) + 1] += diagonal
+
+    def curved(self, y: Array) -> Array:
+        """Hy."""
+        if self.pivot is None:
+            return self.curvature * y
+        return self.sheared(self.curvature * self.unsheared(y))
+
+    @cached_property
+    def _sparse_sheared(self) -> Any:
+        """Sparse X without its shift."""
+        X: Any = self.X
+        if self.carrier is None:
+            return X
+        shifts = self.shear[X.indices]
+        if self.pivot is not None:
+            shifts *= np.repeat(X.data[X.indices == self.pivot], np.diff(X.indptr))
+        return scipy.sparse.csr_array((X.data - shifts, X.indices, X.indptr), shape=X.shape)
 
     def block(self, index: Index, roots: Array) -> Array:
         """Some rows of A, each times a factor."""
-        A = np.empty((len(index), len(self.H)))
+        A = np.empty((len(index), len(self.columns)))
         X = self.rows
         at = index
         if not isinstance(X, np.ndarray):
@@ -98,21 +134,24 @@ class NewtonSystem:
         n = len(sign)
         if not self.stays_sparse:
             return self.block(np.arange(n), np.ones(n))
-        X: Any = self.X if self.X.shape[0] == n else self.X[np.arange(n) % self.X.shape[0]]
+        X = self._sparse_sheared
+        if X.shape[0] < n:
+            X = X[np.arange(n) % X.shape[0]]
         data = X.data * np.repeat(sign, np.diff(X.indptr))
         columns, starts = X.indices, X.indptr
-        if len(self.H) > X.shape[1]:
+        if len(self.columns) > X.shape[1]:
             data = np.insert(data, starts[1:], a)
             columns = np.insert(columns, starts[1:], X.shape[1] + group.astype(columns.dtype))
             starts = starts + np.arange(n + 1, dtype=starts.dtype)
-        return scipy.sparse.csr_array((data, columns, starts), shape=(n, len(self.H)))
+        return scipy.sparse.csr_array((data, columns, starts), shape=(n, len(self.columns)))
 
     def matrix(self, index: Index, roots: Array) -> Array:
         """H + AᵀDA, at least in its upper triangle. √D is `roots` on some rows, and 0 elsewhere."""
         if self.stays_sparse:
             matrix = self.H.copy()
             _, sign, a, group = self.halfspaces
-            _add_outer_products(self.rows, sign, a, group, self.X.shape[1], index, roots, matrix)
+            rows = stored(self._sparse_sheared)
+            _add_outer_products(rows, sign, a, group, self.X.shape[1], index, roots, matrix)
             return matrix
         scaled = self.block(index, roots)
         matrix = scaled.T.dot(scaled)
@@ -145,6 +184,10 @@ class NewtonSystem:
 def lagrangian_gradient(form: Form, x: Array, moment: Array) -> Array:
     """The gradient in x of the Lagrangian over κ, given the multipliers' moment."""
     return form.point(x[: form.d] / form.kappa) - moment
+
+
+def _is_sparse(X: Matrix) -> bool:
+    return not isinstance(X, np.ndarray) and X.nnz < SPARSE * math.prod(X.shape)
 
 
 def _flattest(centre: Array, span: Array) -> int:

@@ -69,6 +69,7 @@ class Located:
     gamma: Array
     near: Index
     r: Array  # the shortfalls of those rows
+    has_stalled: bool  # on ties, or for want of steps
 
 
 def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> Located:
@@ -82,8 +83,9 @@ def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> 
         hinge.narrow(max(width, hinge.resolved()))
         hinge.enter(samples.pop())
     is_cheap = form.n * form.rows.extent.terms < LARGE
-    hinge.narrow(width, is_last=True, checks_screened=start is not None or is_cheap)
-    return Located(hinge.point(), hinge.gamma, hinge.live, hinge.r)
+    checks_screened = start is not None or is_cheap
+    has_stalled = not hinge.narrow(width, is_last=True, checks_screened=checks_screened)
+    return Located(hinge.point(), hinge.gamma, hinge.live, hinge.r, has_stalled)
 
 
 @dataclass
@@ -149,14 +151,17 @@ class _Hinge:
         self.sample = sample
         self._scan(reach if pays and len(sample.rows) > self.few else np.inf)
 
-    def narrow(self, width: float, *, is_last: bool = False, checks_screened: bool = False) -> None:
-        """Take Newton steps, and shrink h whenever they have nearly converged."""
+    def narrow(self, width: float, *, is_last: bool = False, checks_screened: bool = False) -> bool:
+        """Take Newton steps, and shrink h whenever they have nearly converged.
+
+        Say whether that came to an end, and not to a stall.
+        """
         floor = LEAST_WIDTH_SHARE * self.form.margin_size(self.point()) + LEAST_WIDTH
         self.h = max(self.h, floor)
         progress = _Progress()
         for _ in range(MAX_STEPS):
             if not self.clock.tick("locating the margin"):
-                return
+                return False
             in_zone, move = self._step()
             if self._screened_too_soon(in_zone, move, progress):
                 self._unscreen(progress, widens=in_zone <= 4 * width)
@@ -172,7 +177,8 @@ class _Hinge:
                 self._scan(self.reach)
                 progress.has_checked = True
             else:
-                return
+                return progress.stalls < MAX_STALLS
+        return False
 
     @property
     def _has_screened(self) -> bool:

@@ -13,8 +13,8 @@ from qpforms.form.form import Form, Point
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array, Index, where
 from qpforms.numerics.clock import Clock
-from qpforms.solvers import active_set, overlap
-from qpforms.solvers.primal import interior, smoothing
+from qpforms.solvers import accuracy, active_set, overlap
+from qpforms.solvers.primal import finishing, interior, lagrangian, smoothing
 from qpforms.solvers.primal.interior import Estimate
 
 # A working set has room for the d + 1 rows that hold the margin, as many again, and some to spare.
@@ -64,9 +64,17 @@ def on_worst_violators(form: Form, clock: Clock, warm: Point | None) -> Proof | 
 
 
 def near_the_margin(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap:
-    """Locate the margin first, and work on the rows that it leaves undecided."""
+    """Locate the margin first, and work on the rows that it leaves undecided.
+
+    Where those are ties, which may be most rows, the augmented Lagrangian does better.
+    """
     count = width(form)
     located = smoothing.locate(form, count, clock, warm.x[0] if warm else None)
+    if located.has_stalled and not clock.expired:
+        start = lagrangian.proven(form, Point.of(located.x, located.gamma))
+        proof = lagrangian.solve(start, clock, accuracy.FINAL_ACCURACY)
+        if clock.expired or accuracy.is_sharp_or_zero(proof, accuracy.GOOD_ACCURACY):
+            return proof
     near, r = located.near, located.r
     share = located.gamma[near] / form.caps[near]
     is_undecided = (share > 0) & (share < 1)
@@ -119,7 +127,8 @@ def _solve(
         if looks_first and len(working) < form.n and not clock.expired:
             violators, r = _rough_violators(part, estimate, gamma)
         if not len(violators):
-            proof, violators = active_set.try_on(part, Point.of(estimate.x, estimate.gamma), clock)
+            found = finishing.solve(part.form, Point.of(estimate.x, estimate.gamma), clock)
+            proof, violators = active_set.lifted(part, found, clock)
             if not len(violators):
                 return proof
             r = proof.r.copy()
