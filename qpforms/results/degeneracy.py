@@ -16,10 +16,10 @@ AMID = (
 OVERLAP = "The classes overlap too much for this nu"
 
 
-def remedy(task: Task, mean: Array) -> str:
-    """It suggests a larger ν only if there is one with w ≠ 0."""
+def remedy(task: Task, mean: Array, clock: Clock) -> str:
+    """It suggests a larger ν only if there is one with w ≠ 0, or no time to find out."""
     if task.program.labelled:
-        if (largest := _helpful_nu(task)) is None:
+        if (largest := _helpful_nu(task, clock)) is None:
             return f"{OVERLAP}, and for any other. Use a kernel, or other columns."
         return f"{OVERLAP}. Raise it; the largest is {largest}."
     if task.form.is_homogeneous and not task.data.rows.vanishes(mean):  # which is w at ν = 1
@@ -27,13 +27,13 @@ def remedy(task: Task, mean: Array) -> str:
     return f"{AMID}."
 
 
-def _helpful_nu(task: Task) -> float | None:
+def _helpful_nu(task: Task, clock: Clock) -> float | None:
     """The largest ν that two classes allow, unless w = 0 there too."""
     form = task.form
     smaller_class = min(form.caps @ (form.a > 0), form.caps @ (form.a < 0))
     largest = min(float(2 * smaller_class / form.caps.sum()), 1.0)
     at_largest = replace(task, value=largest).form
-    witness = routes.solve(at_largest, Clock()).witness
+    witness = routes.solve(at_largest.sparsified(), clock).witness
     assert isinstance(witness, Proof)
     is_zero = at_largest.vanishes(witness.w) or at_largest.rows.norm(witness.w) <= witness.error
-    return None if is_zero else largest
+    return None if is_zero and not clock.expired else largest

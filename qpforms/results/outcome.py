@@ -53,13 +53,16 @@ class Run:
     is_limited: bool = False  # stopped by a time or iteration limit
     route: tuple[str, ...] = ()
     steps: Steps | None = None
+    remaining: float = np.inf  # seconds of the time limit
 
     @classmethod
     def of(
         cls, solver: str, clock: Clock, route: Sequence[str] = (), steps: Steps | None = None
     ) -> "Run":
         names = tuple(map(str, route))
-        return cls(solver, clock.iterations, clock.seconds, clock.expired, names, steps)
+        return cls(
+            solver, clock.iterations, clock.seconds, clock.expired, names, steps, clock.remaining
+        )
 
 
 class Evaluation(NamedTuple):
@@ -135,6 +138,8 @@ class Outcome:
 
         is_degenerate = self._is_degenerate(best)
         advice = None if gap <= tol else _advice(task, proof)
+        if is_degenerate:
+            advice = degeneracy.remedy(task, self._mean(), Clock(self.run.remaining))
         return self._solution(
             status=Status.OPTIMAL if gap <= tol else self._uncertified,
             objective=objective,
@@ -146,7 +151,7 @@ class Outcome:
             dual=read_only(multipliers),
             offset_interval=placing.interval,
             degenerate=is_degenerate,
-            advice=degeneracy.remedy(task, self._mean()) if is_degenerate else advice,
+            advice=advice,
             classifier=classifier,
             rows=rows,
         )
