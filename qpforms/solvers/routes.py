@@ -13,8 +13,8 @@ from qpforms.form.form import Form, Point
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array
 from qpforms.numerics.clock import Clock
-from qpforms.solvers.dual import by_descent, by_smo, growing
 from qpforms.solvers import active_set, overlap, wide
+from qpforms.solvers.dual import by_descent, by_smo, growing
 from qpforms.solvers.dual.steps import Steps
 from qpforms.solvers.primal import finishing, lagrangian, smoothing, working_set
 
