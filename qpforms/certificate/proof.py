@@ -26,6 +26,7 @@ SHARP_GAP = 2e-12  # a relative gap that proves w to the accuracy of a propositi
 CLEARLY_FREE = 1e-9
 # An offset that is proven optimal to this share of a score needs no search: that is EPS/200.
 PINNED_SHIFT = 1e-18
+UNDERFLOW = 1e-150  # a shorter vector may lose its length when its entries are squared
 
 
 class RowSums(NamedTuple):
@@ -172,6 +173,8 @@ def conclude(shortfalls: Shortfalls, dual: Dual, sums: RowSums, n: int) -> Proof
     mismatch = rows.norm(residual[:d]) + rows.norm_error(residual[:d]) + relief.step
     mismatch += 8 * EPS**2 * w_norm
     mismatch += (moment_error + rows.entry_error * kappa * sums.total) * radius
+    if mismatch < UNDERFLOW and residual[:d].any():
+        mismatch = UNDERFLOW
 
     # |δ − Aᵀα|₁
     imbalance = 0.0

@@ -110,3 +110,8 @@ def test_corrupted_solution_is_never_certified(name):
             judged = qp.certify(problem, **point | corruption)
         assert judged.status == "inaccurate"
         assert judged.gap > TOL and judged.kkt.worst > TOL
+
+
+def test_a_w_whose_square_underflows_still_has_an_error():
+    problem = qp.svr([[0.0], [1.0]], [0.0, 1.0], 1, 5)  # both rows fit in the tube, so w = 0
+    assert qp.certify(problem, w=[1e-200], b=0.5).w_error >= 1e-200
