@@ -62,7 +62,7 @@ def compare(name, C):
     X, y = labelled_set(name)
     ours, theirs = models = SVC(C), svm.SVC(C=C)
     some = X[np.random.default_rng(0).permutation(len(X))[:PREDICTED_ROWS]]
-    ours.fit(some, y[: len(some)]).predict(some)  # compile before timing
+    ours.fit(X, y).predict(some)  # compile before timing
 
     our_fit, their_fit = best_times(*(partial(model.fit, X, y) for model in models))
     assert ours.fit_status_ == 0
