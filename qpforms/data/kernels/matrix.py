@@ -100,6 +100,16 @@ class KernelMatrix:
         self.budget = budget
         self._room = self.capacity
 
+    def fill_rows(self, index: Index, out: Array, slots: Index) -> None:
+        """Set out[slots] to K[index], and keep those rows for later products if rows are kept."""
+        if self._tiled is not None:
+            self._tiled.fill(self._tiled.points[index], out, slots)
+            return
+        self._storage()  # which may lower the room
+        for start in range(0, len(index), self._room):
+            batch = slice(start, start + self._room)
+            out[slots[batch]] = self._storage()[self._fetch(index[batch])]
+
     @classmethod
     def of_gram(
         cls, gram: Array, table: KernelValues | None = None, defect: Array | None = None
