@@ -79,3 +79,12 @@ def test_pairs_of_classes_give_it_up_if_it_keeps_failing(monkeypatch):
     assert routes() == 6 * ["growing block"]
     monkeypatch.setattr(growing, "MOST_MEMBERS", 5)
     assert routes() == 2 * ["growing block, SMO"] + 4 * ["SMO"]
+
+
+@pytest.mark.parametrize("cache_size", [1e-6, 100])
+def test_rows_of_many_columns_pass_through_a_cache_of_any_size(cache_size):
+    rows, y = make_blobs(120, 80, centers=3, cluster_std=20, random_state=0)
+    found = SVC(cache_size=cache_size).fit(rows, y).solutions_[0, 1]
+    expected = qp.solve(qp.soft_margin(rows[y < 2], y[y < 2], 1, kernel=found.kernel))
+    assert found.route == ("growing block",)
+    assert found.objective == pytest.approx(expected.objective, rel=1e-10)

@@ -75,7 +75,7 @@ class _Growth:
     def __init__(self, form: Form) -> None:
         assert isinstance(form.rows, KernelRows)
         self.form = form
-        self.table = form.rows.matrix.table
+        self.rows = form.rows
         ends = form.a * form.caps * form.kappa
         self.low = np.minimum(ends, 0.0)
         self.high = np.maximum(ends, 0.0)
@@ -101,8 +101,8 @@ class _Growth:
         count = FIRST_JOINERS + old // MEMBERS_PER_JOINER
         self.size = _join(self.G, self.level, self.high, self.is_member, self.members, old, count)
         if self.size > old:
-            joiners = self.table.points[self.members[old : self.size]]
-            self.table.fill(joiners, self.values, np.arange(old, self.size))
+            points = self.rows.index[self.members[old : self.size]]
+            self.rows.matrix.fill_rows(points, self.values, np.arange(old, self.size))
             _extend(self.Q, self.values, self.members, old, self.size)
         return self.size - old
 
@@ -119,7 +119,8 @@ class _Growth:
         form = self.form
         alpha = np.abs(self.v)
         gamma = np.where(alpha >= self.high - self.low, form.caps, alpha / form.kappa)
-        return Point.of(form.point(form.rows.combine(form.sign * alpha), self.level), gamma)
+        w = form.rows.combine(form.sign * form.kappa * gamma)
+        return Point.of(form.point(w, self.level), gamma)
 
 
 @jit_finite
