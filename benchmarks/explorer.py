@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from playwright.sync_api import expect
 
 from benchmarks.common import header, row
 from tests.browser.lab import pixel, python, run_notebook
@@ -22,7 +23,7 @@ explorer
 # Each move is made as soon as the last one is painted, so leftover work delays it.
 DRAG = """async (widget, [x, y]) => {
     const times = [];
-    for (let k = 1; k <= 40; k++) {
+    for (let k = 10; k < 50; k++) { // a move of under a few pixels is not yet a drag
         const start = performance.now();
         const drawn = new Promise((done) => {
             new MutationObserver(done).observe(widget.querySelector(".title"), { childList: true });
@@ -38,9 +39,11 @@ DRAG = """async (widget, [x, y]) => {
 
 
 def drag(page, program, kernel):
-    state = f"dict(program={program!r}, kernel={kernel})"
+    # From the first points each time, or the dragged one would stop at the frame.
+    state = f"dict(points=explorer._setup['points'], program={program!r}, kernel={kernel})"
     python(page, f"[setattr(explorer, *item) for item in {state}.items()]")
     widget = page.locator(".qpforms")
+    expect(widget.locator(".verdicts.waiting")).to_have_count(0)
     start = pixel(widget, python(page, "explorer.X[0].tolist()"))
     page.mouse.move(*start)
     page.mouse.down()

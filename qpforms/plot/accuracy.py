@@ -50,7 +50,7 @@ def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "A
             beside = {"xytext": (7, 0), "textcoords": "offset points", "va": "center"}
             ax.annotate(f"{value:.0e}" if value else "0", (place, lane), size="small", **beside)
     ax.axvline(DEFAULT_TOL, color=style.GREY, ls=":", label=f"default tol, {DEFAULT_TOL:g}")
-    ax.set(xscale="log", xlim=(FLOOR / 3, 100 * CEILING), xticks=10.0 ** np.arange(-16, 1, 4))
+    ax.set(xscale="log", xlim=(FLOOR / 3, 100 * CEILING), xticks=[1e-16, 1e-8, 1])
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     heading = "\n".join(dict.fromkeys(map(program_name, drawn)))

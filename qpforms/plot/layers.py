@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_SLACKS = 300
+RING_CROWD = 100  # this many rings would bury the marks, so they go faintly under them
 CURVE_SAMPLES = 400
 RUG_ROWS = 100  # fewer marks than this can be told apart
 RUG_LANES = {-1: 0.02, 1: 0.055}  # heights, as shares of the picture's
@@ -30,11 +31,14 @@ def rows(ax: "Axes", view: View, at: Array, *, support: bool = True) -> None:
         chosen = shown & view.is_support
         style.dots(ax, at[chosen], "support vector", alpha=0.55, zorder=1.5, **disc)
         chosen = shown & view.is_on_margin
-        ring(ax, at[chosen], view.places.edge, max(size, 8) if chosen.sum() < 100 else size)
+        if chosen.sum() < RING_CROWD:
+            ring(ax, at[chosen], view.places.edge, max(size, 8))
+        else:
+            ring(ax, at[chosen], view.places.edge, size, zorder=2, alpha=0.4)
 
 
-def ring(ax: "Axes", at: Array, label: str, size: float = 13) -> None:
-    look = {"markerfacecolor": "none", "markeredgewidth": size / 13, "zorder": 4}
+def ring(ax: "Axes", at: Array, label: str, size: float = 13, **look: Any) -> None:
+    look = {"markerfacecolor": "none", "markeredgewidth": size / 13, "zorder": 4} | look
     style.dots(ax, at, label, marker="o", markersize=size, color=style.ink(ax), **look)
 
 

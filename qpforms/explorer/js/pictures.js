@@ -19,18 +19,19 @@ export function drawPlane(panel, scene, rows, hovered, marksRows) {
   panel.axes = [scene.axes[0], scene.axes[1] ?? STRIP];
   const at = (indices) => indices.map((i) => rows[i]).filter(Boolean);
   const marked = (indices) => (marksRows ? at(indices ?? []) : []);
+  const ringed = marked(scene.ringed);
   const r = rows.length > CROWD ? 3 : 4;
   const [x, y] = panel.place([0, 0]);
   panel.show([
     panel.lines("region solved", scene.region),
     svg("path", { class: "origin", d: `M${x},0V${panel.height}M0,${y}H${panel.width}` }),
     panel.circles("support solved", marked(scene.support), 2 * r),
+    panel.circles(`ring solved ${ringed.length > CROWD ? "crowd" : ""}`, ringed, 2 * r),
     panel.lines("slack solved", scene.slacks),
     panel.lines("margin solved", scene.margins),
     panel.lines("boundary solved", scene.boundary),
     panel.circles("starred solved", scene.starred ?? [], r),
     ...panel.marks(rows, r),
-    panel.circles("ring solved", marked(scene.ringed), 2 * r),
     panel.circles("hover", at([hovered]), 3 * r),
   ]);
 }
