@@ -87,8 +87,10 @@ class _Growth:
         self.size = 0
         self.members = np.empty(room, dtype=np.intp)
         self.is_member = np.zeros(form.n, dtype=np.bool_)
-        self.values = np.empty((room, form.n))  # of each member against all rows
-        self.Q = np.empty((room, room))
+        # glibc keeps one freed block for the next pair, but hands two back to the system.
+        space = np.empty(room * (form.n + room))
+        self.values = space[: room * form.n].reshape(room, form.n)  # members against all rows
+        self.Q = space[room * form.n :].reshape(room, room)
         self.face = Face(form.n)
 
     def violation(self) -> float:
