@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any
 
+from qpforms.numerics import compiling
+
 QUIET_SECONDS = 2.0  # a solve that is over sooner shows no bar
 # A call that cannot be interrupted may take this long, or this share of the time limit. That is
 # judged at this many operations a second, which one core of the last ten years can do in BLAS.
@@ -15,7 +17,7 @@ class Clock:
 
     def __init__(self, time_limit: float | None = None, progress: bool | None = False) -> None:
         self.iterations = 0
-        self._start = time.perf_counter()
+        self._start = _now()
         self._limit = float("inf") if time_limit is None else time_limit
         self._bar: Any = None
         if progress is None:
@@ -26,7 +28,7 @@ class Clock:
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._start
+        return _now() - self._start
 
     @property
     def remaining(self) -> float:
@@ -56,6 +58,11 @@ class Clock:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def _now() -> float:
+    """The time, which stands still while loops compile."""
+    return time.perf_counter() - compiling.seconds()
 
 
 def _open_bar(done: int) -> Any:

@@ -13,7 +13,7 @@ from qpforms.numerics.compile_cache import StampedCache
 REORDERED: Any = {"fastmath": {"reassoc", "contract"}}
 # For helpers inside compiled loops. Counting references to a short row would cost more than its
 # sum, so they count none: they may allocate nothing, and return an array only as `borrowed`.
-INNER: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+INNER: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
