@@ -31,6 +31,16 @@ def jit_reordered(function: Callable[..., Any]) -> Callable[..., Any]:
     return jit(function, **REORDERED)
 
 
+def jit_helper(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """As `jit`, for what only compiled code may call. A way in from Python is slow to compile."""
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
+
+
+def jit_helper_reordered(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jit_helper(function, **REORDERED)
+
+
 def jit_finite(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `jit_reordered`, for loops that meet no NaN, so that maxima vectorise too."""
     return jit(function, fastmath={"nnan", "nsz", "reassoc", "contract"})

@@ -13,7 +13,7 @@ from qpforms.errors import InputError
 from qpforms.form.basis import DEPENDENT
 from qpforms.form.form import Form
 from qpforms.numerics.arrays import EPS, Array, Index, centre_of, dense
-from qpforms.numerics.jit import jit, jit_reordered
+from qpforms.numerics.jit import jit_helper, jit_helper_reordered
 
 MAX_GRAM_ROWS = 10_000
 MAX_ENTRIES = 50_000_000
@@ -75,7 +75,7 @@ def _gram(form: Form) -> Array:
     return gram
 
 
-@jit
+@jit_helper
 def append(elbow: Elbow, row: int, coef: Array) -> bool:
     """Add a row if it is independent. If not, fill `coef` with its make-up from the others."""
     m = elbow.size[0]
@@ -91,7 +91,7 @@ def append(elbow: Elbow, row: int, coef: Array) -> bool:
     return True
 
 
-@jit
+@jit_helper
 def remove(elbow: Elbow, position: int) -> None:
     """Drop a column of R, and restore its shape with Givens rotations."""
     R = elbow.R
@@ -111,7 +111,7 @@ def remove(elbow: Elbow, position: int) -> None:
     elbow.size[0] = m
 
 
-@jit
+@jit_helper
 def direction(elbow: Elbow, d: Array, rates: Array) -> float:
     """Fill in dγ/dλ on the elbow and d(λr)/dλ on all rows; return the latter's rounding."""
     m = elbow.size[0]
@@ -160,7 +160,7 @@ def direction(elbow: Elbow, d: Array, rates: Array) -> float:
     return float(8 * EPS * size + 4 * residual)
 
 
-@jit
+@jit_helper
 def _orthogonalise(elbow: Elbow, row: int, coef: Array) -> float:
     """Gram–Schmidt, repeated until it stops cancelling."""
     m = elbow.size[0]
@@ -187,7 +187,7 @@ def _orthogonalise(elbow: Elbow, row: int, coef: Array) -> float:
     return np.sqrt(square) if independent and m < len(rest) else 0.0
 
 
-@jit
+@jit_helper
 def _eliminate(elbow: Elbow, row: int, coef: Array) -> float:
     """One step of Cholesky's method."""
     m = elbow.size[0]
@@ -200,20 +200,20 @@ def _eliminate(elbow: Elbow, row: int, coef: Array) -> float:
     return np.sqrt(square) if square > 32 * EPS * diagonal else 0.0
 
 
-@jit
+@jit_helper
 def _solve_lower(R: Array, m: int, x: Array) -> None:
     for k in range(m):
         x[k] /= R[k, k]
         _subtract(x[k + 1 : m], x[k], R[k, k + 1 : m])
 
 
-@jit
+@jit_helper
 def _solve_upper(R: Array, m: int, x: Array) -> None:
     for k in range(m - 1, -1, -1):
         x[k] = (x[k] - _dot(R[k, k + 1 : m], x[k + 1 : m])) / R[k, k]
 
 
-@jit_reordered
+@jit_helper_reordered
 def _dot(u: Array, v: Array) -> float:
     total = 0.0
     for j in range(len(u)):
@@ -221,13 +221,13 @@ def _dot(u: Array, v: Array) -> float:
     return total
 
 
-@jit
+@jit_helper
 def _subtract(target: Array, factor: float, source: Array) -> None:
     for j in range(len(target)):
         target[j] -= factor * source[j]
 
 
-@jit_reordered
+@jit_helper_reordered
 def _subtract_lines(target: Array, table: Array, lines: Index, coef: Array) -> None:
     whole = len(lines) - len(lines) % 4
     for k in range(0, whole, 4):
@@ -245,7 +245,7 @@ def _subtract_lines(target: Array, table: Array, lines: Index, coef: Array) -> N
         _subtract(target, coef[k], table[lines[k]])
 
 
-@jit
+@jit_helper
 def _rotate(u: Array, v: Array, cos: float, sin: float) -> None:
     for j in range(len(u)):
         u[j], v[j] = cos * u[j] + sin * v[j], cos * v[j] - sin * u[j]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qpforms.numerics.arrays import Array
-from qpforms.numerics.jit import jit
+from qpforms.numerics.jit import jit, jit_helper
 from qpforms.paths.elbow import Elbow, append, direction, remove
 
 # A row's side says where its multiplier is: 0, strictly inside its box, or at its cap.
@@ -124,7 +124,7 @@ def advance(elbow: Elbow, walk: Walk, stop: float) -> bool:
     return False
 
 
-@jit
+@jit_helper
 def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None:
     m = elbow.size[0]
     gamma = walk.gamma
@@ -146,7 +146,7 @@ def _move(elbow: Elbow, walk: Walk, d: Array, rates: Array, step: float) -> None
     walk.now[LAMBDA] -= step
 
 
-@jit
+@jit_helper
 def _first_bound(elbow: Elbow, walk: Walk, d: Array, sign: float) -> tuple[float, int]:
     """How far the elbow's γ can go along −sign·d, and the position that stops it, or −1."""
     m = elbow.size[0]
@@ -165,7 +165,7 @@ def _first_bound(elbow: Elbow, walk: Walk, d: Array, sign: float) -> tuple[float
     return step, position
 
 
-@jit
+@jit_helper
 def _admit(elbow: Elbow, walk: Walk, row: int, towards: float, coef: Array) -> None:
     """Add a row. While it is dependent, trade its multiplier against the elbow's, keeping w."""
     gamma = walk.gamma
@@ -182,20 +182,20 @@ def _admit(elbow: Elbow, walk: Walk, row: int, towards: float, coef: Array) -> N
         _release(elbow, walk, position, ZERO if towards * coef[position] > 0 else CAPPED)
 
 
-@jit
+@jit_helper
 def _release(elbow: Elbow, walk: Walk, position: int, side: float) -> None:
     _fix(walk, elbow.rows[position], side)
     remove(elbow, position)
 
 
-@jit
+@jit_helper
 def _fix(walk: Walk, row: int, side: float) -> None:
     walk.side[row] = side
     walk.gamma[row] = walk.caps[row] if side == CAPPED else 0.0
     _note(walk, row, side)
 
 
-@jit
+@jit_helper
 def _note(walk: Walk, row: int, side: float) -> None:
     if walk.logged[row] != side:
         line = walk.log[int(walk.now[LOGGED])]
