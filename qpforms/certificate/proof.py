@@ -5,7 +5,6 @@ docs/certificate.md derives each term of `conclude`, under the names that it has
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from qpforms.form.form import Form, Point
 from qpforms.form.offsets import Intervals
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, HUGE, Array, DoubleDouble, ratio
+from qpforms.numerics.caching import cached_property
 from qpforms.numerics.jit import jit_finite, larger, smaller
 
 DEFAULT_TOL = 1e-8

@@ -1,13 +1,14 @@
 """Bounds on the rows, from one pass over them."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from qpforms.numerics import threads
 from qpforms.numerics.arrays import EPS, Array, Index, Matrix, frozen
+from qpforms.numerics.caching import cached_property
 from qpforms.numerics.jit import jit_reordered, larger, smaller
 from qpforms.numerics.row_loops import Stored, row, stored
 

@@ -156,7 +156,8 @@ class MatrixRows(Rows):
         return self.X.dot(w)
 
     def score_size(self, w: Array) -> float:
-        return min(super().score_size(w), self.extent.radius * length(w))
+        extent = self.extent
+        return min(float(extent.magnitude.dot(np.abs(w))), extent.radius * float(w.dot(w)) ** 0.5)
 
     def shortfalls(self, x: DoubleDouble, halfspaces: Halfspaces, r: Array) -> Bound:
         w = x[0, : self.d]

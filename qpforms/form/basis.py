@@ -43,12 +43,13 @@ class _Reduced(NamedTuple):
         if not form.has_offset:
             return cls(positions[:0], positions, Z[:, :0], Z[:0], Z, columns)
         incidence = form.incidence(index)
-        if form.groups == 1:
-            anchors, rest = positions[:1], positions[1:]
-        else:
-            incidence = incidence[:, incidence.any(axis=0)]
-            anchors = (incidence != 0).argmax(axis=0)
-            rest = np.delete(positions, anchors)
+        if form.groups == 1:  # the same in slices, which are quicker
+            anchor_rows = incidence[:1] * Z[:1]
+            others = Z[1:] - incidence[1:].dot(anchor_rows)
+            return cls(positions[:1], positions[1:], incidence[1:], anchor_rows, others, columns)
+        incidence = incidence[:, incidence.any(axis=0)]
+        anchors = (incidence != 0).argmax(axis=0)
+        rest = np.delete(positions, anchors)
         anchor_rows = incidence[anchors].dot(Z[anchors])
         incidence = incidence[rest]
         return cls(

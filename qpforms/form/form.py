@@ -9,8 +9,7 @@ A point is x = (w, t). Multipliers are held as γ = α/κ, so that their caps ar
 themselves, and no rounding comes between the caller's program and the one that is certified.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +27,7 @@ from qpforms.numerics.arrays import (
     pick,
     where,
 )
+from qpforms.numerics.caching import cached_property
 from qpforms.numerics.halfspaces import Halfspaces
 
 # Caps for a program without slack, over the inverse square of the narrowest column's span. A
@@ -71,46 +71,32 @@ class Form:
     # In a restriction to some rows: the moment of the others, which are held at their γ.
     held: DoubleDouble | None = None
 
-    @property
-    def n(self) -> int:
-        return self.rows.n
+    # These follow from the fields above. A solve reads them too often for properties.
+    n: int = field(init=False)
+    d: int = field(init=False)
+    groups: int = field(init=False)  # the number of entries in t
+    q: Array = field(init=False)
+    sign: Array = field(init=False)
+    a: Array = field(init=False)
+    group: NDArray[np.uint8] = field(init=False)
+    kappa: float = field(init=False)
+    has_offset: bool = field(init=False)
+    has_slack: bool = field(init=False)
 
-    @property
-    def d(self) -> int:
-        return self.rows.d
-
-    @property
-    def groups(self) -> int:
-        """The number of entries in t."""
-        return self.demand.shape[1]
-
-    @property
-    def q(self) -> Array:
-        return self.halfspaces.q
-
-    @property
-    def sign(self) -> Array:
-        return self.halfspaces.sign
-
-    @property
-    def a(self) -> Array:
-        return self.halfspaces.a
-
-    @property
-    def group(self) -> NDArray[np.uint8]:
-        return self.halfspaces.group
-
-    @property
-    def kappa(self) -> float:
-        return self.cost[0]
-
-    @property
-    def has_offset(self) -> bool:
-        return bool(self.a[0])
-
-    @property
-    def has_slack(self) -> bool:
-        return bool(self.caps[0] < np.inf)
+    def __post_init__(self) -> None:
+        q, sign, a, group = self.halfspaces
+        vars(self).update(
+            n=self.rows.n,
+            d=self.rows.d,
+            groups=self.demand.shape[1],
+            q=q,
+            sign=sign,
+            a=a,
+            group=group,
+            kappa=self.cost[0],
+            has_offset=bool(len(a) and a[0]),
+            has_slack=bool(len(self.caps) and self.caps[0] < np.inf),
+        )
 
     @cached_property
     def delta(self) -> Array:
@@ -138,7 +124,7 @@ class Form:
     def q_size(self) -> float:
         return abs(self.q.item()) if len(self.q) == 1 else float(np.abs(self.q).max())
 
-    @property
+    @cached_property
     def is_homogeneous(self) -> bool:
         """Whether q = 0 and the mass is fixed. Then scores have no unit, and w may be 0."""
         return self.q_low is None and self.fixes_mass
@@ -153,7 +139,7 @@ class Form:
         """Whether moving all rows alike changes the shortfalls only as a change of t does."""
         return self.a is self.sign or bool((self.a == self.sign).all())
 
-    @property
+    @cached_property
     def is_shift_invariant(self) -> bool:
         """Whether moving all rows alike leaves the dual as it is, so that they may be centred."""
         return self.offset_absorbs_shifts and not self.demand[0].sum()
@@ -272,7 +258,9 @@ class Form:
         parts = np.zeros((4, self.d + self.groups))
         parts[:2, : self.d] = self.rows.precise_combine(self.sign[index] * coef, index)
         parts[2:] = self.constant
-        if self.has_offset:
+        if self.has_offset and self.groups == 1:
+            parts[:2, -1] = precise.total(self.a[index] * coef)
+        elif self.has_offset:
             for group, a in enumerate(self.incidence(index).T):
                 parts[:2, self.d + group] = precise.total(a * coef)
         return precise.add(parts)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from qpforms.form.form import Form
 from qpforms.form.programs import Program, sides
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array, DoubleDouble, length
+from qpforms.numerics.caching import cached_property
 from qpforms.numerics.halfspaces import ONE_GROUP, Halfspaces
 
 UNIT_MARGIN, NO_MARGIN = np.ones(1), np.zeros(1)
@@ -76,8 +76,9 @@ class Task:
             if share > smaller_class * (1 + NU_ROUNDING):
                 raise nu_too_large(self.parameters["nu"], float(2 * smaller_class / total))
             share = min(share, smaller_class)
-        high, low = precise.of_fractions([program.cost(S=total, **given)])[:, 0].tolist()
-        return (high, low), precise.of_fractions([share, -share][: len(program.offsets)])
+        high, low = precise.of_fraction(share)
+        demand = np.array([[high, -high], [low, -low]])[:, : len(program.offsets)].copy()
+        return precise.of_fraction(program.cost(S=total, **given)), demand
 
     def _tube(self) -> tuple[DoubleDouble, float, float]:
         """±y − ε, its error, and its spread."""
@@ -116,4 +117,5 @@ def nu_too_large(nu: object, largest: object) -> InputError:
 
 
 def _sum(weights: Array) -> Fraction:
-    return precise.to_fraction(precise.total(weights))
+    high, low = precise.total(weights).tolist()
+    return Fraction(high) + Fraction(low) if low else Fraction(high)

@@ -1,4 +1,4 @@
-"""While qpforms' loops compile: count the time, say so once if it is long, and collect no garbage."""
+"""While loops compile: count the time, say so once if it is long, and collect no garbage."""
 
 import gc
 import logging

@@ -42,6 +42,13 @@ def widen(high: Array) -> DoubleDouble:
     return wide
 
 
+def of_fraction(value: Fraction) -> tuple[float, float]:
+    high = float(value)
+    numerator, denominator = high.as_integer_ratio()
+    rest = value.numerator * denominator - numerator * value.denominator
+    return high, rest / (value.denominator * denominator)
+
+
 def of_fractions(values: Sequence[int | Fraction]) -> DoubleDouble:
     high = [float(value) for value in values]
     low = [v != h and float(v - Fraction(h)) for v, h in zip(values, high, strict=True)]
@@ -73,7 +80,7 @@ def total(values: Array) -> Array:
         rows = stored(values[cut:].reshape(-1, LANES))
         lanes = _accumulated(rows, _IN_ORDER, np.ones(len(rows)), LANES)
         values = np.append(lanes, values[:cut])
-    return weighted_sum(values[:, None], np.ones(len(values)))[:, 0]
+    return _sum_of_own(values[:, None], np.ones(len(values)))[:, 0]
 
 
 def scatter(values: Array, index: Index, size: int) -> DoubleDouble:
@@ -86,7 +93,7 @@ def add(*terms: Array) -> DoubleDouble:
     """The sum of a few double-doubles and plain vectors."""
     stacked = np.concatenate([term if term.ndim == 2 else term[None] for term in terms])
     count = len(stacked)
-    return weighted_sum(stacked, _ONES[:count] if count < len(_ONES) else np.ones(count))
+    return _sum_of_own(stacked, _ONES[:count] if count < len(_ONES) else np.ones(count))
 
 
 def scaled(vector: DoubleDouble, factor: tuple[float, float]) -> DoubleDouble:
@@ -110,6 +117,15 @@ def row_squares(X: Matrix) -> DoubleDouble:
     else:
         _add_squares(frozen(X.data), X.indptr.astype(np.intp), out)
     return out
+
+
+def _sum_of_own(X: Array, coef: Array) -> DoubleDouble:
+    """`weighted_sum` in fewer calls, for a dense array that nobody else holds."""
+    X = np.ascontiguousarray(X)
+    X.setflags(write=False)
+    accumulators = np.zeros((3, X.shape[1]))
+    _add_rows(X, _IN_ORDER, coef, accumulators)
+    return accumulators[:2]
 
 
 def _accumulated(X: Stored, index: Index, coef: Array, width: int) -> Array:

@@ -100,45 +100,57 @@ class _Pivoting:
             self.index = self.basis.index
 
     def run(self, clock: Clock, max_steps: float) -> Pivoted:
+        form = self.form
+        # A first step is all but always needed, so nothing is proven before it.
+        r, _ = form.accurate_shortfalls(self.x)
+        residual = form.stationarity(self.x, Dual.of(form, self.gamma).moment)
         steps = 0
-        while True:
-            proof = self._prove()
-            if self._is_done(proof) or not clock.tick("active set"):
-                return Pivoted(proof, proof.uncertainty)
+        while clock.tick("active set"):
             steps += 1
-            if steps > max_steps:
-                return Pivoted(proof, proof.uncertainty, is_cut_short=True)
-
-            basis = self._anchored_basis(proof)
-            dx, d_alpha = basis.newton(proof.r, proof.residual)
-            move = self._size_of(dx, proof)
-            if not move < np.inf:
+            noise = self._iterate(r, residual)
+            proof = self._prove()
+            if noise is not None:
+                return Pivoted(proof, noise if noise < np.inf else proof.uncertainty)
+            if self._is_done(proof):
                 return Pivoted(proof, proof.uncertainty)
-            floor = DOUBLE_DOUBLE_NOISE * self.form.margin_size(self.x[0])
-            if not self._step(dx, d_alpha):
-                continue  # a multiplier met its bound, and its row left the basis
+            if steps >= max_steps:
+                return Pivoted(proof, proof.uncertainty, is_cut_short=True)
+            r = proof.r
+            residual = proof.residual
+        proof = self._prove()
+        return Pivoted(proof, proof.uncertainty)
 
-            noise = 4 * move + 64 * float(np.abs(proof.r[self.index]).max(initial=0.0)) + floor
-            violators = misplaced(self.form, self.gamma, proof.r, noise)
-            if len(violators):
-                row = int(violators[np.argmax(np.abs(proof.r[violators]))])
-                if not self._enter(basis, row, np.sign(proof.r[row])):
-                    return Pivoted(proof, noise)
-            elif self._is_refined(move, floor):
-                return Pivoted(self._prove(), noise)
+    def _iterate(self, r: Array, residual: Array) -> float | None:
+        """Take a step and at most one pivot. If no more can help, return the shortfalls' noise."""
+        basis = self._anchored_basis(r, residual)
+        dx, d_alpha = basis.newton(r, residual)
+        move = self._size_of(dx, residual)
+        if not move < np.inf:
+            return np.inf
+        floor = DOUBLE_DOUBLE_NOISE * self.form.margin_size(self.x[0])
+        if not self._step(dx, d_alpha):
+            return None  # a multiplier met its bound, and its row left the basis
+
+        noise = 4 * move + 64 * float(np.abs(r[self.index]).max(initial=0.0)) + floor
+        violators = misplaced(self.form, self.gamma, r, noise)
+        if not len(violators):
+            return noise if self._is_refined(move, floor) else None
+        row = int(violators[np.argmax(np.abs(r[violators]))])
+        return None if self._enter(basis, row, np.sign(r[row])) else noise
 
     def _prove(self) -> Proof:
         return prove(self.form, self.x, Dual.of(self.form, self.gamma))
 
     def _is_done(self, proof: Proof) -> bool:
         form = self.form
-        zero = VANISHING_W * form.mass * form.radius
-        if proof.error + length(proof.w) < zero or is_sharp(proof, GOOD_ACCURACY):
+        w_norm = length(proof.w)
+        is_good = proof.error <= GOOD_ACCURACY * w_norm
+        if is_good or proof.error + w_norm < VANISHING_W * form.mass * form.radius:
             self.patience = min(self.patience, PATIENCE + 2 * len(self.index))
         self.patience -= 1
         if self.patience < 0:
             return True
-        if not is_sharp(proof, FINAL_ACCURACY, FINAL_ROW_ACCURACY):
+        if not is_good or not is_sharp(proof, FINAL_ACCURACY, FINAL_ROW_ACCURACY):
             return False
         return not len(misplaced(form, self.gamma, proof.r, proof.uncertainty))
 
@@ -148,19 +160,19 @@ class _Pivoting:
         has_stalled = count > SURE_REFINEMENTS and move > self.moves[-2] / LEAST_GAIN
         return move <= 100 * floor or has_stalled or count == MAX_REFINEMENTS
 
-    def _size_of(self, dx: Array, proof: Proof) -> float:
+    def _size_of(self, dx: Array, residual: Array) -> float:
         """How far a step moves the margins. A large residual hides a step below its rounding."""
-        hidden = EPS * self.form.rows.score_size(proof.residual[: self.form.d])
+        hidden = EPS * self.form.rows.score_size(residual[: self.form.d])
         return self.form.margin_size(dx) + hidden
 
-    def _anchored_basis(self, proof: Proof) -> Basis:
+    def _anchored_basis(self, r: Array, residual: Array) -> Basis:
         """The basis, with a row in every group to fix that group's offset."""
         if self.basis is not None and self.basis.fixes_offsets:
             return self.basis
         form = self.form
         anchors_in_group = np.count_nonzero(form.incidence(self.index), axis=0)
         for group in where(anchors_in_group == 0).tolist() if form.has_offset else ():
-            anchor = self._anchor(group, proof.r, float(proof.residual[form.d + group]))
+            anchor = self._anchor(group, r, float(residual[form.d + group]))
             self.index = np.append(self.index, anchor)
         self.basis = Basis(form, self.index)
         self.moves = []
@@ -209,12 +221,15 @@ class _Pivoting:
         """Move γ by up to limit·step. Return how far it went, and the position that hit a bound."""
         if not len(index):
             return limit, None
-        part = self.gamma[:, index]
+        part = self.gamma.take(index, axis=1)
         caps = self.form.caps[index]
         space = np.maximum(np.where(step > 0, (caps - part[0]) - part[1], part[0]), 0.0)
+        size = np.abs(step)
+        if limit < np.inf and (limit * size < space).all():
+            self.gamma[:, index] = precise.add(part, limit * step)
+            return limit, None
         if limit < np.inf:  # a bound that only noise would cross does not block
             space += DOUBLE_DOUBLE_NOISE * (part[0].max() + np.abs(self.form.needed).max())
-        size = np.abs(step)
         fractions = np.divide(space, size, out=np.full(len(step), np.inf), where=size > 0)
         blocker = int(np.argmin(fractions))
         fraction = min(float(fractions[blocker]), limit)

@@ -23,6 +23,8 @@ from qpforms.solvers.primal import finishing, lagrangian, smoothing, working_set
 UNRESOLVED_SCORE, RESOLVED_SCORE = 1e-8, 1e-2
 # Up to this many working sets' worth of rows, locating the margin first would save nothing.
 FEW_WORKING_SETS = 3
+# Nor would it up to this many entries, where a row counts for so many more than it has.
+FEW_ENTRIES, ROW_ENTRIES = 18_000, 10
 # If this many capped rows hold all of a ν program's mass, few rows have a multiplier.
 FEW_CAPS = 2
 # A group that must be at its caps is first solved with this share less mass, which gives it room.
@@ -71,7 +73,7 @@ def choose(form: Form, *, wants_smo: bool = False, may_iterate: bool = True) -> 
     # The dual solvers know nothing of rows that a restriction holds.
     if may_iterate and form.held is None and by_descent.is_wide(form):
         return Route.LAGRANGIAN if by_descent.has_raw_columns(form) else Route.DESCENT
-    if form.n <= FEW_WORKING_SETS * working_set.width(form):
+    if _has_few_rows(form):
         return Route.ALL_ROWS
     if not form.has_slack or (form.fixes_mass and _has_few_multipliers(form)):
         return Route.VIOLATORS
@@ -142,6 +144,11 @@ def _solve_growing(form: Form, clock: Clock, request: Request) -> Found:
 
 def _mass(form: Form) -> float:
     return float(np.abs(form.needed).sum())
+
+
+def _has_few_rows(form: Form) -> bool:
+    is_small = form.n * (form.d + ROW_ENTRIES) <= FEW_ENTRIES
+    return is_small or form.n <= FEW_WORKING_SETS * working_set.width(form)
 
 
 def _has_few_multipliers(form: Form) -> bool:

@@ -26,8 +26,8 @@ NOISE_FACTOR = 64  # shortfalls up to this many times those of the free rows mea
 
 
 def solve(form: Form, start: Point, clock: Clock) -> Pivoted:
-    cost = basis_cost(form, start)
     free = len(free_rows(form, start.gamma[0]))
+    cost = _cost(form, free)
     has_ties = free > TIED * (form.d + form.groups)
     if cost <= CHEAP_BASIS or (cost <= DEAREST_BASIS and not has_ties):
         steps = min(max(TRIAL_COST / (cost + 1), TRIAL_STEPS[0]), TRIAL_STEPS[1])
@@ -53,6 +53,9 @@ def _with_noise(proof: Proof) -> Pivoted:
 
 def basis_cost(form: Form, point: Point) -> float:
     """Of a QR factorisation of the free rows, on the columns that they use."""
-    free = len(free_rows(form, point.gamma[0]))
+    return _cost(form, len(free_rows(form, point.gamma[0])))
+
+
+def _cost(form: Form, free: int) -> float:
     columns = min(form.d, free * form.rows.extent.terms)
     return float(free * columns * min(free, columns))

@@ -4,19 +4,21 @@ Eliminating ξ and γ leaves one square system per iteration, of side min(n, d) 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from qpforms.form.form import Form
 from qpforms.form.merging import Copies
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import Array, length
+from qpforms.numerics.arrays import Array, Index, length
 from qpforms.numerics.clock import Clock
 from qpforms.solvers.primal.mehrotra import GAMMA, LEAST_GAP, MAX_ITERATIONS, SURPLUS, Mehrotra
 from qpforms.solvers.primal.newton_system import NewtonSystem, lagrangian_gradient
 
 TOLERANCE = 1e-8  # of the gap, which is enough to tell most rows' sides
 PATIENCE = 6  # steps that may fail to halve a gap which is already below that
+SMALL_ENTRIES = 20_000  # of A, up to which a step's time goes into calls
 # Looking for repeated rows pays from this many entries.
 MERGED_ENTRIES = 2000
 # Shifted rows lose digits in inner products, so up to this many columns they are not used.
@@ -102,7 +104,10 @@ def _iterate(
         return np.zeros(0), form.caps * (r > 0)
     size = float(np.abs(r).sum()) / form.n or form.unit or form.radius**2 or 1.0
     state = _first_state(form, r, size, guess)
-    method = Mehrotra(system.whole(), system.H, system.matrix, slope, r, state, np.zeros(form.n))
+    A = system.whole()
+    is_small = isinstance(A, np.ndarray) and A.size <= SMALL_ENTRIES
+    matrix = partial(_small_matrix, A.T.copy(), system.H) if is_small else system.matrix
+    method = Mehrotra(A, system.H, matrix, slope, r, state, np.zeros(form.n))
     rough_size = size
     gaps = []
     for _ in range(MAX_ITERATIONS):
@@ -120,6 +125,12 @@ def _iterate(
     return method.y, _on_bounds(form.caps, method, size)
 
 
+def _small_matrix(transposed: Array, H: Array, _: Index, roots: Array) -> Array:
+    """H + AᵀDA on all rows, in the fewest calls."""
+    scaled = transposed * roots
+    return H + scaled.dot(scaled.T)
+
+
 def _first_state(form: Form, r: Array, size: float, guess: Array | None) -> Array:
     caps = form.caps
     total = caps.sum()
@@ -133,7 +144,8 @@ def _first_state(form: Form, r: Array, size: float, guess: Array | None) -> Arra
         gamma = (1 - TRUST) * gamma + TRUST * guess
         clearance = NEAR_CLEARANCE * size
     # A light row starts further off, or the method could not raise its products to the others'.
-    slack = np.maximum(r, 0.0) + np.maximum(clearance * total / form.n / caps, clearance)
+    slack = np.maximum(clearance * total / form.n / caps, clearance)
+    slack += np.maximum(r, 0.0)
     return np.array([gamma, caps - gamma, slack - r, slack])
 
 

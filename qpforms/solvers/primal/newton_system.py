@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from qpforms.data.rows import without_empty_columns
 from qpforms.form.form import Form
 from qpforms.numerics.arrays import EPS, TINY, Array, Index, Matrix, dense, frozen, where
+from qpforms.numerics.caching import cached_property
 from qpforms.numerics.halfspaces import Halfspaces
 from qpforms.numerics.jit import jit
 from qpforms.numerics.row_loops import Stored, entry_of, stored
