@@ -6,6 +6,7 @@ The constants were tuned on benchmarks/linear.py, and affect only the time taken
 """
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,12 @@ LEAST_WIDTH_SHARE, LEAST_WIDTH = 1e-15, 1e-150
 QUANTILE_ROWS = 200
 
 
+class Ending(Enum):
+    CONVERGED = auto()
+    TIED = auto()  # rows stay in the zone however narrow it is
+    CUT_SHORT = auto()
+
+
 class Sample(NamedTuple):
     rows: Index
     weights: Array  # that the rows stand for
@@ -69,7 +76,7 @@ class Located:
     gamma: Array
     near: Index
     r: Array  # the shortfalls of those rows
-    has_stalled: bool  # on ties, or for want of steps
+    ending: Ending
 
 
 def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> Located:
@@ -84,8 +91,8 @@ def locate(form: Form, width: int, clock: Clock, start: Array | None = None) -> 
         hinge.enter(samples.pop())
     is_cheap = form.n * form.rows.extent.terms < LARGE
     checks_screened = start is not None or is_cheap
-    has_stalled = not hinge.narrow(width, is_last=True, checks_screened=checks_screened)
-    return Located(hinge.point(), hinge.gamma, hinge.live, hinge.r, has_stalled)
+    ending = hinge.narrow(width, is_last=True, checks_screened=checks_screened)
+    return Located(hinge.point(), hinge.gamma, hinge.live, hinge.r, ending)
 
 
 @dataclass
@@ -151,17 +158,16 @@ class _Hinge:
         self.sample = sample
         self._scan(reach if pays and len(sample.rows) > self.few else np.inf)
 
-    def narrow(self, width: float, *, is_last: bool = False, checks_screened: bool = False) -> bool:
-        """Take Newton steps, and shrink h whenever they have nearly converged.
-
-        Say whether that came to an end, and not to a stall.
-        """
+    def narrow(
+        self, width: float, *, is_last: bool = False, checks_screened: bool = False
+    ) -> Ending:
+        """Take Newton steps, and shrink h whenever they have nearly converged."""
         floor = LEAST_WIDTH_SHARE * self.form.margin_size(self.point()) + LEAST_WIDTH
         self.h = max(self.h, floor)
         progress = _Progress()
         for _ in range(MAX_STEPS):
             if not self.clock.tick("locating the margin"):
-                return False
+                break
             in_zone, move = self._step()
             if self._screened_too_soon(in_zone, move, progress):
                 self._unscreen(progress, widens=in_zone <= 4 * width)
@@ -177,8 +183,8 @@ class _Hinge:
                 self._scan(self.reach)
                 progress.has_checked = True
             else:
-                return progress.stalls < MAX_STALLS
-        return False
+                return Ending.TIED if progress.stalls >= MAX_STALLS else Ending.CONVERGED
+        return Ending.CUT_SHORT
 
     @property
     def _has_screened(self) -> bool:

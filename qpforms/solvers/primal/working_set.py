@@ -16,6 +16,7 @@ from qpforms.numerics.clock import Clock
 from qpforms.solvers import accuracy, active_set, overlap
 from qpforms.solvers.primal import finishing, interior, lagrangian, smoothing
 from qpforms.solvers.primal.interior import Estimate
+from qpforms.solvers.primal.smoothing import Ending
 
 # A working set has room for the d + 1 rows that hold the margin, as many again, and some to spare.
 SPARE_ROWS = 100
@@ -27,6 +28,8 @@ INFEASIBLE_SHORTFALL = 1e-3
 CHEAP_PASS = 100
 # A held row violates its bound if it does so by this many times the free rows' own shortfalls.
 NOISE_FACTOR = 10
+# If the margin was not located, up to this many working sets are quicker to solve at once.
+MODEST_WORKING_SETS = 150
 
 
 def dense_width(d: int) -> int:
@@ -64,13 +67,13 @@ def on_worst_violators(form: Form, clock: Clock, warm: Point | None) -> Proof | 
 
 
 def near_the_margin(form: Form, clock: Clock, warm: Point | None) -> Proof | Overlap:
-    """Locate the margin first, and work on the rows that it leaves undecided.
-
-    Where those are ties, which may be most rows, the augmented Lagrangian does better.
-    """
+    """Locate the margin first, and work on the rows that it leaves undecided."""
     count = width(form)
     located = smoothing.locate(form, count, clock, warm.x[0] if warm else None)
-    if located.has_stalled and not clock.expired:
+    if located.ending == Ending.CUT_SHORT and _can_take_all_rows(form, clock):
+        return on_all_rows(form, clock, None)
+    # A share of the ties can stand for all, unless they are sparse and leave rare columns out.
+    if located.ending == Ending.TIED and form.rows.is_sparse:
         start = lagrangian.proven(form, Point.of(located.x, located.gamma))
         proof = lagrangian.solve(start, clock, accuracy.FINAL_ACCURACY)
         if clock.expired or accuracy.is_sharp_or_zero(proof, accuracy.GOOD_ACCURACY):
@@ -94,6 +97,11 @@ def near_the_margin(form: Form, clock: Clock, warm: Point | None) -> Proof | Ove
         movable = np.union1d(movable, working)
     gamma = balanced(form, located.gamma, movable)
     return _solve(form, Estimate(located.x, gamma), working, clock, is_near=True)
+
+
+def _can_take_all_rows(form: Form, clock: Clock) -> bool:
+    is_modest = form.n <= MODEST_WORKING_SETS * width(form)
+    return is_modest and not clock.expired and clock.allows(form.n * form.rows.extent.terms**2)
 
 
 def around_each_offset(form: Form, r: Array) -> Index:
