@@ -94,10 +94,13 @@ def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solut
     return replace(first if is_worse else second, seconds=first.seconds + second.seconds)
 
 
-def judge(task: Task, candidate: Candidate | None, ran: Run, tol: float) -> Solution:
+def judge(
+    task: Task, candidate: Candidate | None, ran: Run, tol: float, time_limit: float | None = None
+) -> Solution:
     """The Solution at a point from elsewhere, with qpforms' own optimum as the witness."""
-    own = run(task, Settings(tol=tol))
-    return replace(own, candidate=candidate, run=replace(ran, route=own.run.route)).solution(tol)
+    own = run(task, Settings(tol=tol, time_limit=time_limit))
+    ran = replace(ran, route=own.run.route, is_limited=ran.is_limited or own.run.is_limited)
+    return replace(own, candidate=candidate, run=ran).solution(tol)
 
 
 def _warm_start(task: Task, warm: Solution) -> Point | None:

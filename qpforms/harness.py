@@ -42,8 +42,8 @@ def solve(
     problem : cvxpy.Problem
         A factory's Problem, an edited one, or any other convex QP.
     solver : str, default "auto"
-        "native", "smo" or any installed cvxpy solver, whose own values are then returned. "auto"
-        is qpforms' own for a factory's program, and Clarabel for any other.
+        "native", "smo" or any installed cvxpy solver. "auto" is qpforms' own for a factory's
+        program and for any with few variables and many rows, and Clarabel for the rest.
     tol : float, default 1e-8
         The largest proven relative gap that is "optimal".
     exact : bool, default False
@@ -53,7 +53,8 @@ def solve(
     progress : bool, optional
         Whether to show a bar. By default one appears after two seconds in a terminal or notebook.
     solver_options : dict, optional
-        For a named cvxpy solver. SMO takes ``{"record": True}``.
+        For a named cvxpy solver, whose answer is then shown unrefined. SMO takes
+        ``{"record": True}``.
 
     Returns
     -------
@@ -81,15 +82,13 @@ def solve(
         else:
             solution = dispatch.solve(task, settings, problem._warm_start(task))
         problem._fill(solution)
-    elif exact:
-        raise InputError("exact=True needs a Problem from a qpforms factory, unedited.")
     else:
-        solution = foreign.solve(problem, settings)
+        solution = foreign.solve(problem, settings, exact=exact)
     warn_unless_certified(solution)
     return solution
 
 
-def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
+def inspect(problem: cp.Problem, *, tol: float = 1e-8, time_limit: float | None = None) -> Solution:
     """Judge the values that a solved Problem holds, untouched, whatever produced them.
 
     Parameters
@@ -98,6 +97,8 @@ def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
         Any convex QP whose variables have values.
     tol : float, default 1e-8
         The largest proven relative gap that is "optimal".
+    time_limit : float, optional
+        In seconds, for finding the optimum that the values are judged by.
 
     Returns
     -------
@@ -112,7 +113,7 @@ def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
     >>> qp.inspect(problem, tol=1e-6).status
     'optimal'
     """
-    settings = Settings.read(tol=tol)
+    settings = Settings.read(tol=tol, time_limit=time_limit)
     if isinstance(problem, Problem) and (last := problem._unseen_solution(settings.tol)):
         return last
     foreign.require_qp(problem)
@@ -121,10 +122,9 @@ def inspect(problem: cp.Problem, *, tol: float = 1e-8) -> Solution:
     ran = _last_run(problem)
     if isinstance(problem, Problem):
         task, candidate = _held(problem)
-        solution = engine.judge(task, candidate, ran, settings.tol)
+        solution = engine.judge(task, candidate, ran, settings.tol, settings.time_limit)
     else:
-        found = foreign.inspect(problem, settings)
-        solution = replace(found, solver=ran.solver, iterations=ran.iterations, seconds=ran.seconds)
+        solution = foreign.inspect(problem, settings, ran)
     warn_unless_certified(solution)
     return solution
 

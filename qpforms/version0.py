@@ -83,7 +83,7 @@ class _OldSolution(_Migrating):
             ),
             **_copied(self, "w_error", "offset_interval", "classifier"),
             "parameters": _by_name(self.program, self.parameter),
-            **dict.fromkeys(("advice", "index")),
+            **dict.fromkeys(("advice", "index", "where", "conflict", "general")),
             "status": str(self.status),
             "route": (),
             "degenerate": None if self.scores is None else self.degenerate,

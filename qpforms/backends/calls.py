@@ -1,37 +1,42 @@
-"""Calls to cvxpy's solvers on a canonical QP, with settings tight enough to be certified."""
+"""Calls to cvxpy's solvers on a canonical QP."""
 
 import functools
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import clarabel
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 from cvxpy.settings import SOLUTION_PRESENT
 
-from qpforms.backends.canonical import CanonicalQP
 from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
-from qpforms.numerics.arrays import Array
+from qpforms.general.canonical import CanonicalQP
+from qpforms.numerics.arrays import TINY, Array, Mask, join
 from qpforms.numerics.clock import Clock
 
-RawAnswer = tuple[Array, Array, bool]  # x and z, NaN if there are none, and whether a limit was met
 
+class RawAnswer(NamedTuple):
+    x: Array
+    z: Array
+    is_limited: bool  # stopped by a time or iteration limit
+
+
+# Tight enough to tell which constraints are active. Refining does the rest.
 TIGHT: dict[str, dict[str, Any]] = {
     "clarabel": {
         "tol_gap_abs": 1e-16,
         "tol_gap_rel": 1e-13,
-        "tol_feas": 1e-13,
+        "tol_feas": 1e-12,
         "tol_infeas_abs": 1e-14,
         "tol_infeas_rel": 1e-14,
         "tol_ktratio": 1e-10,
-        "max_iter": 400,
+        "static_regularization_constant": 1e-11,
         "verbose": False,
     },
     "osqp": {
-        "eps_abs": 1e-11,
-        "eps_rel": 1e-11,
+        "eps_abs": 1e-9,
+        "eps_rel": 1e-9,
         "eps_prim_inf": 1e-9,
         "eps_dual_inf": 1e-9,
         "max_iter": 50_000,
@@ -42,26 +47,9 @@ TIGHT: dict[str, dict[str, Any]] = {
     "piqp": {"eps_abs": 1e-11, "eps_rel": 1e-12, "eps_duality_gap_rel": 1e-12},
     "scs": {"eps_abs": 1e-11, "eps_rel": 1e-11},
 }
-# No one setting suits every problem, so successive attempts take these in turn.
-VARIANTS: dict[str, list[dict[str, Any]]] = {
-    "clarabel": [
-        {"static_regularization_constant": 1e-11},
-        {},
-        {
-            "static_regularization_constant": 1e-15,
-            "equilibrate_enable": False,
-            "iterative_refinement_reltol": 1e-16,
-            "iterative_refinement_abstol": 1e-16,
-            "tol_feas": 1e-15,
-            "tol_gap_rel": 1e-15,
-        },
-    ],
-    "osqp": [
-        {"eps_abs": 1e-7, "eps_rel": 1e-7, "max_iter": 20_000},  # often enough for polishing
-        {},
-        {"eps_abs": 1e-14, "eps_rel": 1e-14, "scaling": 0, "delta": 1e-9},
-    ],
-}
+# A bound this many times the next smaller one stands for "no bound", and would upset a solver.
+FAR_BOUND = 1e8
+LARGEST_VALUE = 1e100
 TIME_LIMIT_OPTION = {
     "clarabel": "time_limit",
     "osqp": "time_limit",
@@ -84,19 +72,43 @@ def require_installed(solver: str) -> None:
         raise InputError(f"Unknown solver {solver!r}. The solvers here are {known}.")
 
 
-def solve(qp: CanonicalQP, settings: Settings, clock: Clock, attempt: int) -> RawAnswer:
+def solve(qp: CanonicalQP, settings: Settings, clock: Clock) -> RawAnswer | None:
+    """The solver's last iterate, whatever it says of it, or None if it has none."""
+    qp = qp.written_out()
+    is_near = ~_is_far(qp)
+    found = _run(qp.take(is_near), settings, clock)
+    if not is_near.all() and (found is None or (qp.A @ found.x > qp.b)[~is_near].any()):
+        return _run(qp, settings, clock)
+    if found is None:
+        return None
+    z = np.zeros(len(qp.b))
+    z[is_near] = found.z
+    return found._replace(z=z)
+
+
+def _is_far(qp: CanonicalQP) -> Mask:
+    A = qp.A_entries
+    reach = np.abs(qp.b) / (np.bincount(A.rows, np.abs(A.values), len(qp.b)) + (qp.b == 0) + TINY)
+    is_loose = qp.signed & (qp.b > 0)
+    needed = max(reach[~is_loose].max(initial=0.0), 1.0)
+    levels = np.sort(np.append(reach[reach > needed], needed))
+    jumps = np.flatnonzero(levels[1:] / FAR_BOUND > levels[:-1])
+    return reach > (levels[jumps[0]] if len(jumps) else np.inf)
+
+
+def _run(qp: CanonicalQP, settings: Settings, clock: Clock) -> RawAnswer | None:
     name = settings.solver
-    options = _options(settings, clock, attempt)
+    options = _options(settings, clock)
     try:
-        run = (
-            _clarabel(qp, options, clock)
-            if name == "clarabel"
-            else _other(qp, name, options, clock)
-        )
+        if name == "clarabel":
+            found = _clarabel(qp, options, clock)
+        else:
+            found = _other(qp, name, options, clock)
     except (AttributeError, TypeError, ValueError, cp.SolverError) as error:
         cause = "solver_options or this problem" if settings.solver_options else "this problem"
         raise InputError(f"solver {name} refuses {cause}: {error}") from error
-    return run or (np.full(len(qp.c), np.nan), np.full(len(qp.b), np.nan), False)
+    is_finite = found is not None and (np.abs(join(found.x, found.z)) < LARGEST_VALUE).all()
+    return found if is_finite else None
 
 
 def _clarabel(qp: CanonicalQP, options: dict[str, Any], clock: Clock) -> RawAnswer | None:
@@ -107,7 +119,7 @@ def _clarabel(qp: CanonicalQP, options: dict[str, Any], clock: Clock) -> RawAnsw
     for key, value in options.items():
         setattr(chosen, key, value)
     cones = [api.ZeroConeT(qp.equalities), api.NonnegativeConeT(len(qp.b) - qp.equalities)]
-    solver = api.DefaultSolver(sp.triu(qp.P, format="csc"), qp.c, qp.A.tocsc(), qp.b, cones, chosen)
+    solver = api.DefaultSolver(qp.P, qp.c, qp.A, qp.b, cones, chosen)  # which reads P's upper half
 
     def stops() -> Generator[bool, Any, None]:
         # Clarabel swallows a callback's exceptions, and only a generator resumes inside its try.
@@ -127,9 +139,9 @@ def _clarabel(qp: CanonicalQP, options: dict[str, Any], clock: Clock) -> RawAnsw
     if interrupts:
         raise interrupts[0]
     status = str(found.status)
-    if "Infeasible" in status or status == "NumericalError":
+    if "Infeasible" in status:
         return None
-    return np.array(found.x), np.array(found.z), status in ("MaxIterations", "MaxTime")
+    return RawAnswer(np.array(found.x), np.array(found.z), status in ("MaxIterations", "MaxTime"))
 
 
 def _other(qp: CanonicalQP, name: str, options: dict[str, Any], clock: Clock) -> RawAnswer | None:
@@ -157,13 +169,12 @@ def _other(qp: CanonicalQP, name: str, options: dict[str, Any], clock: Clock) ->
     ):
         return None
     z = np.concatenate([np.empty(0), *(np.ravel(found.dual_vars[c.id]) for c in constraints)])
-    return np.asarray(found.primal_vars[x.id]), z, found.status == cp.USER_LIMIT
+    return RawAnswer(np.asarray(found.primal_vars[x.id]), z, found.status == cp.USER_LIMIT)
 
 
-def _options(settings: Settings, clock: Clock, attempt: int) -> dict[str, Any]:
+def _options(settings: Settings, clock: Clock) -> dict[str, Any]:
     """Our tight settings and the time that is left, under the caller's own options."""
-    variants = VARIANTS.get(settings.solver, [{}])
-    chosen = TIGHT.get(settings.solver, {}) | variants[attempt % len(variants)]
+    chosen = dict(TIGHT.get(settings.solver, {}))
     if clock.remaining < np.inf:  # an infinite limit is none, and SCS refuses it
         if settings.solver not in TIME_LIMIT_OPTION:
             raise InputError(f"time_limit cannot be set for {settings.solver}; use solver_options.")

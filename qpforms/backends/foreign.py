@@ -1,21 +1,26 @@
-"""Solve and judge an edited program, or any other convex QP written in cvxpy."""
+"""Solve or inspect any convex QP that is not a factory's program as it came."""
 
 from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
-from cvxpy.reductions.solution import Solution as CvxpySolution
 
-from qpforms.backends import attempts, calls, rays
-from qpforms.backends.attempts import Answer
-from qpforms.backends.compiled import Compiled, copied
-from qpforms.certificate.kkt import UNKNOWN
-from qpforms.engine import OWN_SOLVERS, Settings
+from qpforms.backends import calls, edited
+from qpforms.backends.calls import RawAnswer
+from qpforms.backends.compiled import Compiled
+from qpforms.backends.judging import Judge
+from qpforms.engine import Settings
 from qpforms.errors import InputError
+from qpforms.general import rays, search
+from qpforms.general.reduction import Reduction
+from qpforms.general.search import Finding
 from qpforms.numerics.clock import Clock
-from qpforms.programs.values import CVXPY_STATUS, report
-from qpforms.results.solution import Solution, Status, read_only
+from qpforms.programs.values import report
+from qpforms.results.outcome import Run
+from qpforms.results.solution import Solution, Status
+
+# Where another solver fails, the native one is tried on up to this many variables.
+SECOND_OPINION_COLUMNS = 500
 
 
 def require_qp(problem: Any) -> None:
@@ -37,98 +42,139 @@ def require_qp(problem: Any) -> None:
             raise InputError(f"The Parameter {parameter.name()} has no value; set its .value.")
 
 
-def solve(problem: cp.Problem, settings: Settings) -> Solution:
+def solve(problem: cp.Problem, settings: Settings, *, exact: bool = False) -> Solution:
     require_qp(problem)
-    if settings.solver == "auto":
-        settings = replace(settings, solver="clarabel")
-    if settings.solver in OWN_SOLVERS:
-        raise InputError(
-            f"solver {settings.solver!r} takes only a factory's program, unedited; use 'auto'."
-        )
-    calls.require_installed(settings.solver)
     with settings.clock() as clock:
-        compiled = Compiled(problem)
-        qp = compiled.qp
-        answer = attempts.best(attempts.answers(qp, settings, clock), settings.tol)
-        if answer:
-            compiled.store(answer.x, answer.z)
-        else:  # no earlier solve's values may survive
-            compiled.store(np.full(len(qp.c), np.nan), np.full(len(qp.b), np.nan))
-        solution = _judge(compiled, answer, settings, clock)
-    values = {variable.id: variable.value for variable in problem.variables()}
-    problem.unpack(CvxpySolution(CVXPY_STATUS[solution.status], solution.objective, values, {}, {}))
+        run = _Search(Compiled(problem), settings, clock, exact)
+        judge = run.judge()
+        if settings.solver_options and run.answer and not judge.finding.has_no_optimum:
+            judge.compiled.store(run.answer.x, run.answer.z)
+            solution = judge.held_values(run.summary)
+        else:
+            solution = judge.own_values(run.summary)
+    if exact and (answer := judge.finding.exact) is not None:
+        from qpforms.backends import exact_values  # only exact solves pay for loading FLINT
+
+        solution = replace(solution, exact=exact_values.named(judge.compiled, answer))
+    elif exact:
+        solution = replace(solution, status=Status.LIMIT)
     report(problem, solution)
-    return solution
+    return replace(edited.with_data(problem, solution), seconds=clock.seconds)
 
 
-def inspect(problem: cp.Problem, settings: Settings) -> Solution:
-    compiled = Compiled(problem)
-    clock = Clock()
-    answer = None
-    if (x := compiled.held_primal()) is not None:
-        answer = attempts.complete(compiled.qp, x, compiled.held_dual(), clock)
-    answer = answer and replace(answer, limited=problem.status == cp.USER_LIMIT)
-    return _judge(compiled, answer, settings, clock)
+def inspect(problem: cp.Problem, settings: Settings, ran: Run) -> Solution:
+    with settings.clock() as clock:
+        run = _Search(Compiled(problem), settings, clock, exact=False)
+        judge = run.judge()
+        is_limited = ran.is_limited or clock.expired
+        solution = judge.held_values(replace(ran, route=tuple(run.route), is_limited=is_limited))
+    return edited.with_data(problem, solution)
 
 
-def _judge(compiled: Compiled, answer: Answer | None, settings: Settings, clock: Clock) -> Solution:
-    """The Solution at the values that the Problem holds, which `answer` has in canonical form."""
-    problem = compiled.problem
-    kkt = answer.kkt if answer else UNKNOWN
-    worst_value = np.inf if isinstance(problem.objective, cp.Minimize) else -np.inf
-    status = Status.INACCURATE
-    objective = np.nan
-    primal = {}
-    dual = {}
-    if kkt.worst <= settings.tol:
-        status = Status.OPTIMAL
-    elif clock.expired:
-        status = Status.LIMIT
-    elif kkt.primal > 0 and rays.proves_infeasible(compiled.qp, clock):
-        status = Status.INFEASIBLE
-        objective = worst_value
-    elif max(kkt.stationarity, kkt.dual) > 0 and rays.proves_unbounded(compiled.qp, clock):
-        status = Status.UNBOUNDED
-        objective = -worst_value
-    elif clock.expired or (answer and answer.limited):
-        status = Status.LIMIT
+class _Search:
+    """The methods in turn, until one settles the question."""
 
-    if not np.isinf(objective) and all(v.value is not None for v in problem.variables()):
-        objective = float(np.asarray(problem.objective.value).item())
-        primal = _by_name([(v.name(), _on_callers_rows(v, v.value)) for v in problem.variables()])
-        labelled = enumerate(problem.constraints)
-        dual = _by_name(
-            [(c.label or f"constraint_{i}", _on_callers_rows(c, c.dual_value)) for i, c in labelled]
-        )
-    return Solution(
-        status=status,
-        objective=objective,
-        kkt=kkt,
-        solver=settings.solver,
-        iterations=clock.iterations,
-        seconds=clock.seconds,
-        primal=read_only(primal),
-        dual=read_only(dual),
-    )
-
-
-def _on_callers_rows(owner: cp.Variable | cp.Constraint, values: Any) -> Any:
-    """Values with zeros for the rows of weight 0, which a factory leaves out of its Problem."""
-    is_present = vars(owner).get("caller_rows")
-    if is_present is None or values is None:
-        return values
-    full = np.zeros(len(is_present))
-    full[is_present] = values
-    return full
-
-
-def _by_name(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Copies of the values; a repeated name gets its position as a suffix."""
-    values: dict[str, Any] = {}
-    for position, (name, value) in enumerate(items):
-        if value is not None:
-            copy = copied(value)
-            values[f"{name}_{position}" if name in values else name] = (
-                copy if copy.ndim else float(copy)
+    def __init__(self, compiled: Compiled, settings: Settings, clock: Clock, exact: bool) -> None:
+        self.compiled = compiled
+        self.settings = settings
+        self.clock = clock
+        self.exact = exact
+        self.route: list[str] = []
+        self.answer: RawAnswer | None = None
+        self.reduction, self.solver = _chosen(compiled, settings)
+        if exact and (size := sum(compiled.qp.A.shape)) > search.MAX_EXACT_SIZE:
+            raise InputError(
+                f"exact=True takes a QP with at most {search.MAX_EXACT_SIZE:,} variables and "
+                f"constraints together, as cvxpy states it, but this one has {size:,}."
             )
-    return values
+
+    @property
+    def summary(self) -> Run:
+        clock = self.clock
+        is_limited = clock.expired or bool(self.answer and self.answer.is_limited)
+        return Run(self.solver, clock.iterations, clock.seconds, is_limited, tuple(self.route))
+
+    def judge(self) -> Judge:
+        reduction = self.reduction
+        found = self._native() if self.solver == "native" else self._named(self.solver)
+        if self.exact or (found.proof is None and search.is_small(reduction)):
+            self.route.append("exact pivoting")
+            found = search.by_pivoting(reduction, found, self.clock, is_asked=self.exact)
+        for method in (self._conflict, self._second_opinion, self._ray):
+            if found.is_settled or self.clock.expired:
+                break
+            found = method(found) or found
+        return Judge(self.compiled, reduction, found, self.settings.tol)
+
+    def _native(self) -> Finding:
+        self.route.append("interior point")
+        return search.by_native(self.reduction.form, self.clock)
+
+    def _named(self, solver: str) -> Finding:
+        self.route.append(solver)
+        settings = replace(self.settings, solver=solver)
+        self.answer = answer = calls.solve(self.compiled.qp, settings, self.clock)
+        if answer is None:
+            return Finding()
+        return search.from_estimate(self.reduction, answer.x, answer.z, self.clock)
+
+    def _conflict(self, found: Finding) -> Finding | None:
+        conflict = rays.conflict(self.compiled.qp, self.clock)
+        return None if conflict is None else Finding(conflict=conflict)
+
+    def _second_opinion(self, found: Finding) -> Finding | None:
+        if found.refined is not None:
+            return None
+        if self.solver == "native":
+            solver, second = "clarabel", self._named("clarabel")
+        elif len(self.reduction.columns) <= SECOND_OPINION_COLUMNS:
+            solver, second = "native", self._native()
+        else:
+            return None
+        if second.refined is None and found.pair is not None:
+            return None
+        if self.settings.solver == "auto":
+            self.solver = solver
+        return second
+
+    def _ray(self, found: Finding) -> Finding | None:
+        is_unbounded = rays.is_unbounded(self.compiled.qp, self.clock)
+        return Finding(is_unbounded=True) if is_unbounded else None
+
+
+def _chosen(compiled: Compiled, settings: Settings) -> tuple[Reduction, str]:
+    """The solver, and the general form that suits it."""
+    qp, solver = compiled.qp, settings.solver
+    if solver == "smo":
+        raise InputError("solver 'smo' takes only a factory's program, unedited; use 'auto'.")
+    if solver not in ("auto", "native"):
+        calls.require_installed(solver)
+    if solver == "auto" and settings.solver_options:
+        solver = "clarabel"  # whose options these are
+
+    is_added = ~compiled.is_own_column
+    reduction = None
+    if solver == "native" or len(qp.b) >= search.LEAST_ROWS:
+        may_be_slack = compiled.may_be_slack
+        reduction = Reduction.of(qp, may_be_slack)
+        if solver == "native":
+            _require_native(reduction, settings)
+        if solver == "native" or search.is_tall(reduction):
+            return reduction, "native" if solver == "auto" else solver
+        # Merging the caller's own variables could round constants, which weakens the proof.
+        reduction = reduction if (may_be_slack == is_added).all() else None
+    return reduction or Reduction.of(qp, is_added), "clarabel" if solver == "auto" else solver
+
+
+def _require_native(reduction: Reduction, settings: Settings) -> None:
+    if settings.solver_options:
+        raise InputError(
+            f"solver_options {list(settings.solver_options)} are unknown to the native solver."
+        )
+    rows, columns = len(reduction.rows), len(reduction.columns)
+    if columns > search.MAX_NATIVE_COLUMNS or rows * columns > search.MAX_NATIVE_ENTRIES:
+        raise InputError(
+            f"solver 'native' takes at most {search.MAX_NATIVE_COLUMNS:,} variables besides those "
+            f"that carry a loss, and {search.MAX_NATIVE_ENTRIES:.0e} entries, but this QP has "
+            f"{columns:,} of them in {rows:,} rows. Use 'auto'."
+        )

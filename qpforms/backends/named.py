@@ -8,7 +8,8 @@ import cvxpy as cp
 import numpy as np
 
 from qpforms import engine
-from qpforms.backends import attempts, calls
+from qpforms.backends import calls
+from qpforms.backends.calls import RawAnswer
 from qpforms.backends.compiled import Compiled
 from qpforms.certificate.proof import Overlap
 from qpforms.data.data import Data
@@ -17,6 +18,8 @@ from qpforms.data.rows import MatrixRows
 from qpforms.engine import Settings
 from qpforms.form import offsets
 from qpforms.form.task import Task
+from qpforms.general import search
+from qpforms.general.reduction import Reduction
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import Array, centre_of
 from qpforms.numerics.clock import Clock
@@ -130,7 +133,19 @@ def _candidates(
     for units in (Units.natural(task), Units(np.zeros(task.form.d))):
         written = literal.written(units.statement(task))
         compiled = Compiled(cp.Problem(units.boost * written.objective, written.constraints))
-        for answer in attempts.answers(compiled.qp, settings, clock):
-            compiled.store(answer.x, answer.z)
+        for x, z, is_limited in _answers(compiled, settings, clock):
+            compiled.store(x, z)
             found = Values.held_by(written).candidate(task.program)
-            yield found and units.restore(task, found), answer.limited
+            yield found and units.restore(task, found), is_limited
+
+
+def _answers(compiled: Compiled, settings: Settings, clock: Clock) -> Iterator[RawAnswer]:
+    """As the solver left it, and then refined, unless the caller has set the solver's options."""
+    if (answer := calls.solve(compiled.qp, settings, clock)) is None:
+        return
+    yield answer
+    if not settings.solver_options:
+        reduction = Reduction.of(compiled.qp, compiled.may_be_slack)
+        if refined := search.from_estimate(reduction, answer.x, answer.z, clock).refined:
+            x, z, _ = reduction.restored(refined.pair.x, refined.pair.alpha[0])
+            yield RawAnswer(x, z, False)

@@ -11,10 +11,17 @@ from qpforms.naming import public
 from qpforms.numerics.arrays import Array, ratio
 from qpforms.numerics.jit import jit_finite, larger
 
+# A variable's name or a constraint's label, and an index into it, which is () for a scalar.
+Place = tuple[str, int | tuple[int, ...]]
+
+
+class _Placed:
+    __slots__ = ("_where",)  # so that `vars` of the residuals holds numbers alone
+
 
 @public
 @dataclass(frozen=True)
-class Residuals:
+class Residuals(_Placed):
     """How far a point is from meeting the KKT conditions.
 
     These are backward errors: each is 0 at the optimum, and unchanged by a change of units. Only
@@ -41,6 +48,34 @@ class Residuals:
     def worst(self) -> float:
         """The largest of the four."""
         return float(np.max([self.stationarity, self.primal, self.dual, self.complementarity]))
+
+    @property
+    def where(self) -> Place | None:
+        """The variable or constraint with the worst residual, and the position in it, if known."""
+        return getattr(self, "_where", None)
+
+    def at(self, where: Place | None) -> "Residuals":
+        """The same residuals, with the place of the worst.
+
+        Parameters
+        ----------
+        where : tuple
+            A name or label, and an index.
+
+        Returns
+        -------
+        Residuals
+        """
+        placed = Residuals(**vars(self))
+        object.__setattr__(placed, "_where", where)
+        return placed
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_where": self.where}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
 
 
 UNKNOWN = Residuals(np.inf, np.inf, np.inf, np.inf)

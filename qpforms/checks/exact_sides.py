@@ -14,12 +14,13 @@ from qpforms.data import inputs
 from qpforms.data.data import Data
 from qpforms.data.types import Number
 from qpforms.engine import Settings
-from qpforms.exact import rationals, solver
+from qpforms.exact import solver
 from qpforms.exact.rational_form import Optimum
 from qpforms.exact.solver import Solved
 from qpforms.exact.space import Space
 from qpforms.form.programs import TABLE
 from qpforms.form.task import Task
+from qpforms.numerics import rationals
 from qpforms.results.exact_answer import spell
 
 

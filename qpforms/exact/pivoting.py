@@ -9,13 +9,12 @@ from typing import Any
 import flint
 import numpy as np
 
-from qpforms.exact import rationals
 from qpforms.exact.rational_form import Infeasible, Optimum, RationalForm
-from qpforms.exact.rationals import Rationals, integer_matrix
 from qpforms.exact.space import refuse
-from qpforms.numerics import integers
+from qpforms.numerics import integers, rationals
 from qpforms.numerics.arrays import Index, Mask
 from qpforms.numerics.clock import Clock
+from qpforms.numerics.rationals import Rationals, integer_matrix
 
 MAX_BASIS = 300
 MAX_BASIS_BITS = 100_000  # its rows times the bits of an inner product: the length of the answer

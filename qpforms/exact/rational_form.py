@@ -10,11 +10,11 @@ import numpy as np
 
 from qpforms.data import inputs
 from qpforms.errors import InputError
-from qpforms.exact import rationals
-from qpforms.exact.rationals import Rationals
 from qpforms.exact.space import Space
 from qpforms.form.task import Task, nu_too_large
+from qpforms.numerics import rationals
 from qpforms.numerics.arrays import Index, Mask
+from qpforms.numerics.rationals import Rationals
 
 
 @dataclass(frozen=True, eq=False)

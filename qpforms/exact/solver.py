@@ -14,13 +14,14 @@ from qpforms.certificate.proof import Overlap, Proof, prove
 from qpforms.data.types import Number
 from qpforms.engine import Settings
 from qpforms.errors import QPFormsError
-from qpforms.exact import pivoting, rationals
+from qpforms.exact import pivoting
 from qpforms.exact.rational_form import Infeasible, Optimum, RationalForm
-from qpforms.exact.rationals import Rationals
 from qpforms.exact.space import Space
 from qpforms.form.programs import offset_signs
 from qpforms.form.task import Task
+from qpforms.numerics import rationals
 from qpforms.numerics.clock import Clock
+from qpforms.numerics.rationals import Rationals
 from qpforms.results.exact_answer import Exact, Fractions
 from qpforms.results.outcome import Outcome
 from qpforms.results.solution import Solution, Status

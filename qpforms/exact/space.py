@@ -10,10 +10,9 @@ from qpforms.data.data import Data
 from qpforms.data.kernels.functions import RBF, Polynomial
 from qpforms.data.unrounded import UnroundedRows
 from qpforms.errors import InputError
-from qpforms.exact import rationals
-from qpforms.exact.rationals import Rationals, integer_matrix
-from qpforms.numerics import integers
+from qpforms.numerics import integers, rationals
 from qpforms.numerics.arrays import Index, dense
+from qpforms.numerics.rationals import Rationals, integer_matrix
 
 MAX_EXACT_ENTRIES = 1_000_000
 MAX_KERNEL_ROWS = 2000

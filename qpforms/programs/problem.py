@@ -141,6 +141,9 @@ class Problem(cp.Problem):
         """The literal program, holding the values that are known."""
         leaves = self._loaded if isinstance(self._loaded, _Leaves) else _Leaves({}, {})
         written = literal.written(self.statement, leaves.variables)
+        twin = Problem(self.statement)
+        for constraint in written.constraints:  # for `factory_of`. The twin holds no expressions.
+            vars(constraint)["factory"] = twin
         for constraint in written.constraints if leaves.duals else ():
             constraint.dual_variables[0] = leaves.duals[str(constraint.label)]
         if (values := self._pending_values()) is not None:
@@ -231,3 +234,20 @@ class Problem(cp.Problem):
             numbered += [leaf for each in self._loaded for leaf in each.values()]
         # cvxpy tells its objects apart by a count, which another process has to carry on from.
         ID_COUNTER.count = max([ID_COUNTER.count, *(each.id + 1 for each in numbered)])
+
+
+def factory_of(problem: cp.Problem) -> Problem | None:
+    """The one factory's Problem whose margin constraints are all among another Problem's."""
+    marked = [each for each in problem.constraints if "factory" in vars(each)]
+    factories = {id(each): each for each in (vars(each)["factory"] for each in marked)}
+    if len(factories) != 1:
+        return None
+    [factory] = factories.values()
+    program = factory.statement.program
+    labels = [each.label for each in problem.constraints]
+    names = [each.name() for each in problem.variables()]
+    is_whole = {each.label for each in marked}.issuperset(program.margin_labels)
+    # Values are looked up by name, so those must be the factory's alone.
+    is_clear = all(labels.count(label) <= 1 for label in (*program.margin_labels, "slack"))
+    is_clear &= all(names.count(name) <= 1 for name in ("w", "xi", *program.offsets))
+    return factory if is_whole and is_clear else None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from qpforms.naming import public
 from qpforms.results import text
@@ -37,6 +38,10 @@ class Exact:
         The C, or else the ν, that was used.
     pivots : int
         How many changes the active set that floats found needed.
+    primal, dual : dict
+        For a QP that is not a factory's: values by variable name and multipliers by constraint
+        label, as Fractions or nested tuples of them. If it is infeasible, `infeasibility` is such
+        a dict.
     """
 
     objective: Fraction | None = None
@@ -48,9 +53,11 @@ class Exact:
     offset_interval: tuple[Fraction | float, Fraction | float] | None = None
     xi: Fractions | None = None
     alpha: Fractions | None = None
-    infeasibility: Fractions | None = None
+    infeasibility: Fractions | dict[str, Any] | None = None
     parameter: Fraction | None = None
     pivots: int = 0
+    primal: dict[str, Any] | None = None
+    dual: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         lines = [(name, spell(value)) for name, value in vars(self).items() if value is not None]
@@ -59,6 +66,8 @@ class Exact:
 
 def spell(value: object) -> str:
     """A short fraction in full, and a long one by its decimal value."""
+    if isinstance(value, dict):
+        return "; ".join(f"{text.clip(name)} {spell(each)}" for name, each in value.items())
     if isinstance(value, tuple):
         rest = f", ... {len(value):,} in all" if len(value) > text.SHOWN else ""
         return f"[{', '.join(map(spell, value[: text.SHOWN]))}{rest}]"

@@ -24,6 +24,7 @@ from qpforms.results.classifier import Classifier
 from qpforms.results.placing import Placing, classifier_at, row_results_of
 from qpforms.results.row_results import RowResults, RowSets
 from qpforms.results.solution import Solution, Status, by_label, read_only
+from qpforms.results.worst_place import worst_place
 from qpforms.solvers import overlap
 from qpforms.solvers.dual.steps import Steps
 
@@ -125,6 +126,8 @@ class Outcome:
         placing = Placing.of(task, candidate, best)
         proof, sums, v, rows = self._evaluate(candidate, own, best, placing, classifier)
         residuals = kkt.residuals(form, candidate.x[0], v, sums)
+        if not rows.is_lazy:
+            residuals = residuals.at(worst_place(task, residuals, proof, v, sums, rows))
 
         objective, gap = _as_shown(candidate, proof, sums, residuals, tol)
         variables = _variables(task, candidate.x)

@@ -107,6 +107,11 @@ def scores_of(task: Task, classifier: Classifier, shortfalls: Shortfalls) -> Arr
         # Near 0 they must agree with `decision_function`, as they decide the prediction.
         if not len(within(scores, 4 * (SCORE_ACCURACY + ZERO_SCORE * form.margin_size(x)))):
             return scores
+    return scores_at(task, classifier, x)
+
+
+def scores_at(task: Task, classifier: Classifier, x: Array) -> Array:
+    form, program, data = task.form, task.program, task.data
     if data.kernel is None:
         scores = row_scores(classifier, data.points)
     elif classifier.region == "ball" and form.rows.explicit:

@@ -11,27 +11,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpforms.certificate.kkt import UNKNOWN, Residuals
-from qpforms.data import inputs
 from qpforms.data.data import Data
 from qpforms.data.kernels.functions import Kernel
 from qpforms.data.types import TableLike
-from qpforms.errors import AccuracyWarning, NoClassifier, NotSeparable
+from qpforms.errors import AccuracyWarning, InputError, NoClassifier, NotSeparable
 from qpforms.form.programs import TABLE, Program, stored_program
+from qpforms.form.task import Task
 from qpforms.naming import public
 from qpforms.numerics.arrays import Array, Index, frozen
-from qpforms.results import cards, storage, text
+from qpforms.results import constraints, display, storage, text
 from qpforms.results.classifier import Classifier
+from qpforms.results.constraints import Constraint
 from qpforms.results.degeneracy import DEGENERATE
-from qpforms.results.exact_answer import Exact, spell
-from qpforms.results.row_results import RowResults, row_names
+from qpforms.results.exact_answer import Exact
+from qpforms.results.general_results import GeneralResults
+from qpforms.results.row_results import RowResults
 from qpforms.results.storage import State
-from qpforms.results.support_table import support_table
 from qpforms.solvers.dual.steps import Steps
 
 if TYPE_CHECKING:
     import pandas
 
-SHOWN_VARIABLES = 8
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 # Fields that are stored as they are.
 _PLAIN = (
@@ -69,7 +69,8 @@ class Solution:
     objective, dual_objective : float
         The primal and dual values.
     gap : float
-        A proven bound on the objective's relative distance from the optimum.
+        A proven bound on the objective's relative distance from the optimum. It is None for a QP
+        whose optimum meets the KKT conditions but is not proven.
     w_error : float
         A proven bound on the distance from w to the optimal w.
     kkt : Residuals
@@ -77,13 +78,15 @@ class Solution:
     primal : mapping
         Values by variable name.
     dual : mapping
-        Multipliers by constraint label, with cvxpy's signs.
+        Multipliers by constraint label, with cvxpy's signs. Those of a variable x's own bounds are
+        "x >= lower" and "x <= upper".
     offset_interval : tuple of float
         The lowest and highest optimal b, or ρ in a program without b.
     degenerate : bool
         Whether a one-class, paired or ν-SVC program has w = 0, so that no classifier exists.
-    infeasibility : ndarray
-        For an infeasible hard margin, row weights that put one point in both class hulls.
+    infeasibility : ndarray or mapping
+        For an infeasible hard margin, row weights that put one point in both class hulls. For any
+        other QP, multipliers by label with which its constraints add up to 0 ≤ a negative number.
     exact : Exact
         The optimum in fractions, with ``exact=True``.
     steps : Steps
@@ -99,16 +102,16 @@ class Solution:
     seconds : float
         The time that it took.
     program : Program
-        The named program that was solved.
+        The named program that was solved, or that an edited Problem started from.
     parameters : mapping
         Its C, ν and ε by name.
     classifier : Classifier
         The decision function alone.
     index : pandas.Index
         The index of X, by which tables and displays name the rows.
-    data, rows
-        Internal: the training data, which an estimator's Solution does not keep, and the values
-        behind `scores`, `alpha` and the row sets.
+    data, rows, general
+        Internal: the training data, which an estimator's Solution does not keep; the values behind
+        `scores`, `alpha` and the row sets; and those of a QP that is not a factory's as it came.
     """
 
     status: Status
@@ -125,7 +128,7 @@ class Solution:
     w_error: float | None = None
     offset_interval: tuple[float, float] | None = None
     degenerate: bool | None = None
-    infeasibility: Array | None = None
+    infeasibility: Array | Mapping[str, Any] | None = None
     exact: Exact | None = None
     steps: Steps | None = None
     advice: str | None = None
@@ -135,6 +138,7 @@ class Solution:
     index: "pandas.Index | None" = None
     data: Data | None = None
     rows: RowResults | None = None
+    general: GeneralResults | None = None
 
     @property
     def w(self) -> Array | None:
@@ -174,13 +178,33 @@ class Solution:
 
     @property
     def alpha(self) -> Array | None:
-        """The multipliers α of the margin constraints, laid out as `xi` is."""
+        """The multipliers α of the margin constraints, laid out as `xi` is.
+
+        In a QP of your own, they are those of the hinges that are written with `cp.pos`.
+        """
         if self.rows is not None:
             return self.rows.alpha
         for labels in {program.margin_labels for program in TABLE.values()}:
             if all(label in self.dual for label in labels):
                 return frozen(np.concatenate([np.ravel(self.dual[label]) for label in labels]))
-        return self.primal.get("alpha")
+        return self.primal.get("alpha", self.general and self.general.hinges)
+
+    @property
+    def error_bounds(self) -> Mapping[str, float]:
+        """Proven bounds on each strongly convex variable's distance from its optimum, by name."""
+        if self.general is not None:
+            return self.general.error_bounds
+        return NOTHING if self.w_error is None else MappingProxyType({"w": self.w_error})
+
+    @property
+    def unique_duals(self) -> bool | None:
+        """Whether these multipliers are the only optimal ones, or None if that is not known."""
+        if self.general is not None:
+            return self.general.unique_duals
+        if not (self.program and self.data and self.rows) or self.status != Status.OPTIMAL:
+            return None
+        task = Task.at(self.program, self.data.fresh(), self.parameters)
+        return constraints.has_unique_duals(task, self.rows)
 
     @property
     def beta(self) -> Array | None:
@@ -218,7 +242,8 @@ class Solution:
         """The program's name and number, with its parameter and kernel."""
         if self.program is None:
             return "quadratic program"
-        return text.title(self.program, self.kernel, self.parameters)
+        title = text.title(self.program, self.kernel, self.parameters)
+        return title if self.general is None else f"{title}, edited"
 
     def decision_function(self, X: TableLike) -> Array:
         """The program's own score of each row. One that is within rounding of 0 is exactly 0.
@@ -273,69 +298,33 @@ class Solution:
             raise NoClassifier("This solution's rows were in a Dask graph that no longer opens.")
         return self.rows.to_frame(classes, self.index, predicts=not self.degenerate)
 
+    def constraint_frame(self) -> "pandas.DataFrame":
+        """A table with a line for each scalar constraint.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `constraint` (its label), `index` (the entry's position in it), `slack`
+            (its larger side less its smaller one), `dual` and `active`.
+        """
+        if self.rows is not None and self.rows.is_lazy:
+            raise InputError("This solution's rows are in Dask; use to_frame(), which is lazy.")
+        return constraints.table(self._constraints())
+
+    def _constraints(self) -> dict[str, Constraint]:
+        program, rows = self.program, self.rows
+        if program is None or self.general is not None:
+            return constraints.of_any_qp(self.dual, self.general)
+        if rows is None or rows.is_lazy:
+            return {}
+        level = self.epsilon if program.regression else self.primal.get("rho", 1.0)
+        return constraints.of_program(program, rows, level or 0.0)
+
     def __repr__(self) -> str:
-        lines = [("status", f"{self.status} ({self._ran})"), *self._summary().items()]
-        for name, rows in self.rows.sets._asdict().items() if self.rows else ():
-            lines.append((name, f"{len(rows):,}{self._listed(': ', rows)}"))
-        return f"Solution of {self.title}\n{text.table([*lines, *self._notes()], indent='  ')}"
+        return display.as_text(self, self._constraints())
 
     def _repr_html_(self) -> str:
-        values = {name: cards.plain_zeros(value) for name, value in self._summary().items()}
-        rows = self.rows
-        classifier = self.classifier
-        parts = []
-        if rows is not None and classifier is not None:
-            support, on_margin, violators = map(len, rows.sets)
-            values["rows"] = (
-                f"{support:,} support vectors of {len(rows.scores):,}; "
-                f"{on_margin:,} on the margin, {violators:,} violators"
-            )
-            if self.w is not None and classifier.columns:
-                values["w"] = text.named_numbers(classifier.columns, self.w)
-            if support and not rows.is_lazy:
-                parts.append(support_table(rows, classifier.classes, self.index))
-            if parts and self.status != Status.OPTIMAL:
-                note = "The numbers are this point's; the reasons are the optimum's."
-                parts.append(cards.line(note, faint=True))
-        summary = cards.table(None, [*values.items(), *self._notes()])
-        return cards.card(self.title, self.status, self._ran, summary, *parts)
-
-    @property
-    def _ran(self) -> str:
-        return f"{self.solver}, {self.seconds:.2g} s"
-
-    def _summary(self) -> dict[str, str]:
-        if (weights := self.infeasibility) is not None:
-            rows: Any = weights if inputs.is_dask(weights) else np.flatnonzero(weights)
-            return {
-                "proof": "the class hulls meet" + self._listed(", in a point made of rows ", rows)
-            }
-        lines = {"objective": f"{self.objective:.10g}"}
-        if self.gap is not None:
-            lines |= {"gap": f"{self.gap:.1e}", "w_error": f"{self.w_error:.1e}"}
-        if self.exact is not None:
-            lines["exact"] = f"objective {spell(self.exact.objective)}, gap {self.exact.gap}"
-        names = [name for name in self.primal if name != "xi" or not self.program]
-        for name in names[:SHOWN_VARIABLES]:
-            lines[f"{name} (variable)" if name in lines else name] = text.numbers(self.primal[name])
-        if self.radius is not None:
-            lines["radius"] = text.numbers(self.radius)
-        if self.offset_interval and self.offset_interval[0] < self.offset_interval[1]:
-            lines["offset_interval"] = text.numbers(self.offset_interval)
-        residuals = ", ".join(f"{name} {value:.0e}" for name, value in vars(self.kkt).items())
-        return lines | {"kkt": residuals}
-
-    def _notes(self) -> list[tuple[str, str]]:
-        notes = {"degenerate": self.degenerate and DEGENERATE, "advice": self.advice}
-        return [(name, note) for name, note in notes.items() if note]
-
-    def _listed(self, lead: str, rows: Index) -> str:
-        """The names of the first few rows, unless reading them would cost a pass over the data."""
-        if not len(rows) or inputs.is_dask(rows):
-            return ""
-        shown = rows[: 2 * text.SHOWN]
-        more = ", ..." if len(shown) < len(rows) else ""
-        return lead + ", ".join(row_names(shown, self.index, self.rows)) + more
+        return display.as_card(self, self._constraints())
 
     def _require_separable(self) -> None:
         if self.program is not None and self.status == Status.INFEASIBLE:
@@ -345,7 +334,11 @@ class Solution:
             )
 
     def __getstate__(self) -> State:
-        per_row = ["xi", "slack", *self.program.margin_labels] if self.rows and self.program else []
+        per_row = []
+        if self.rows and self.program and not self.general:
+            per_row = ["xi", "slack", *self.program.margin_labels]
+        proof = self.infeasibility
+        is_by_label = isinstance(proof, Mapping)
         return storage.stamped(
             **{name: getattr(self, name) for name in _PLAIN},
             status=str(self.status),
@@ -353,7 +346,10 @@ class Solution:
             kkt=asdict(self.kkt),
             primal={k: storage.pack(v) for k, v in self.primal.items() if k not in per_row},
             dual={k: storage.pack(v) for k, v in self.dual.items() if k not in per_row},
-            infeasibility=storage.pack(self.infeasibility),
+            where=self.kkt.where,
+            infeasibility=None if is_by_label else storage.pack(proof),
+            conflict=dict(proof) if is_by_label else None,
+            general=self.general and self.general.stored(),
             exact=self.exact and dict(vars(self.exact)),
             steps=self.steps and dict(vars(self.steps)),
             program=self.program and self.program.name,
@@ -367,17 +363,19 @@ class Solution:
         rows = state["rows"] and RowResults.restored(state["rows"])
         primal = {name: storage.unpack(value) for name, value in state["primal"].items()}
         dual = {name: storage.unpack(value) for name, value in state["dual"].items()}
-        if rows and program:
+        if rows and program and not state["general"]:
             slacks, multipliers = by_label(program, rows.xi, rows.alpha, rows.beta)
             primal, dual = primal | slacks, multipliers | dual
+        proof = _frozen(storage.unpack(state["infeasibility"]))
         self.__init__(
             **{name: state[name] for name in _PLAIN},
             status=Status(state["status"]),
             parameters=read_only(state["parameters"]),
-            kkt=Residuals(**state["kkt"]),
+            kkt=Residuals(**state["kkt"]).at(state["where"]),
             primal=read_only(primal),
             dual=read_only(dual),
-            infeasibility=_frozen(storage.unpack(state["infeasibility"])),
+            infeasibility=proof if state["conflict"] is None else read_only(state["conflict"]),
+            general=state["general"] and GeneralResults.restored(state["general"]),
             exact=state["exact"] and Exact(**state["exact"]),
             steps=state["steps"] and Steps(**read_only(state["steps"])),
             program=program,

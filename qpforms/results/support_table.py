@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 SHOWN_ROWS = 8
 
 
-def support_table(rows: RowResults, classes: NDArray, index: "pandas.Index | None") -> str:
+def support_table(
+    rows: RowResults, classes: NDArray, index: "pandas.Index | None", weights: Array | None
+) -> str:
     """Those on the margin with the largest multipliers, and then the worst violators."""
     support = rows.sets.support
     violates = np.zeros(len(rows.alpha), dtype=bool)
@@ -31,6 +33,7 @@ def support_table(rows: RowResults, classes: NDArray, index: "pandas.Index | Non
         labels = classes[(rows.signs[shown] > 0).astype(np.intp)]
         columns["label"] = [text.clip(label) for label in labels]
     for name, values in (
+        ("weight", weights),
         ("target", rows.targets),
         ("score", rows.scores),
         ("ξ", rows.xi),
@@ -43,6 +46,9 @@ def support_table(rows: RowResults, classes: NDArray, index: "pandas.Index | Non
     reasons = ["on the margin"] * len(free) + ["violates the margin"] * len(capped)
     columns["why it is a support vector"] = reasons
     written = cards.table(list(columns), zip(*columns.values(), strict=True), numeric)
+    if weights is not None:
+        note = "A row's α is capped at its weight times the cost of slack, and α + β is that cap."
+        written += cards.line(note, faint=True) if rows.xi is not None else ""
     if more := len(support) - len(shown):
         written += cards.line(f"{more:,} more in to_frame()", faint=True)
     return written

@@ -35,10 +35,12 @@ def numbers(values: ArrayLike) -> str:
     return f"[{shown}{f', ... {array.size:,} in all' if array.size > SHOWN else ''}]"
 
 
-def named_numbers(names: Sequence[str], values: Array) -> str:
-    pairs = zip(names[:SHOWN], values, strict=False)
-    shown = ", ".join(f"{clip(name)}: {value:.6g}" for name, value in pairs)
-    return shown + (f", ... {len(values):,} in all" if len(values) > SHOWN else "")
+def largest_numbers(names: Sequence[str] | None, values: Array) -> str:
+    """By name or position: all of a few numbers, or the largest of many."""
+    is_long = len(values) > SHOWN
+    places = np.argsort(-np.abs(values), kind="stable")[:SHOWN] if is_long else range(len(values))
+    shown = ", ".join(f"{clip(names[j]) if names else f'[{j}]'}: {values[j]:.6g}" for j in places)
+    return shown + (f" (the largest of {len(values):,})" if is_long else "")
 
 
 def table(lines: Sequence[Sequence[str]], indent: str = "") -> str:

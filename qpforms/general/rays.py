@@ -6,15 +6,19 @@ import numpy as np
 import scipy  # which loads scipy.optimize on first use, as it is slow to import
 import scipy.sparse as sp
 
-from qpforms.backends.canonical import ROUNDING, CanonicalQP
+from qpforms.general.canonical import CanonicalQP
 from qpforms.numerics import nonnegative
-from qpforms.numerics.arrays import Array
+from qpforms.numerics.arrays import EPS, Array, Mask
 from qpforms.numerics.clock import Clock
 
+# A constant may be this far from what was meant: n caps of 1/n may well sum to less than 1.
+ROUNDING = 8 * EPS
 # The largest system, in entries, that is solved in rationals.
 MAX_SYSTEM_ENTRIES = 1_000_000
 # The arithmetic that may go into mending a wrong guess. Unchecked, that can take minutes.
 MAX_PIVOT_WORK = 1_000_000
+# Losses nest their slack variables at most this deep.
+MAX_DEPTH = 4
 
 
 class _Pivots(Clock):
@@ -31,46 +35,77 @@ class _Pivots(Clock):
         return super().tick(stage) and affordable
 
 
-def proves_infeasible(qp: CanonicalQP, clock: Clock) -> bool:
-    """Whether some z, non-negative on the inequalities, has Aᵀz = 0 and bᵀz = −1."""
-    k = qp.equalities
+def conflict(qp: CanonicalQP, clock: Clock) -> Array | None:
+    """The rounding of a z, not negative on the inequalities, with Aᵀz = 0 and bᵀz < 0."""
+    can_conflict = _can_conflict(qp)
+    part = qp.take(can_conflict).written_out()
+    k = part.equalities
     rhs = np.append(np.zeros(len(qp.c)), -1.0)
-    M = sp.vstack([sp.hstack([qp.A.T, -qp.A[:k].T]), _raised(np.append(qp.b, -qp.b[:k]))])
-    return _solvable(M, rhs, clock)
+    sides = sp.hstack([part.A.T, -part.A[:k].T])
+    found = _solution(sp.vstack([sides, _raised(np.append(part.b, -part.b[:k]))]), rhs, clock)
+    if found is None:
+        return None
+    found[:k] -= found[len(part.b) :]
+    z = np.zeros(len(qp.b))
+    z[can_conflict] = found[: len(part.b)]
+    return z
 
 
-def proves_unbounded(qp: CanonicalQP, clock: Clock) -> bool:
-    """Whether there is a feasible point, and a feasible ray d with Pd = 0 and cᵀd = −1."""
+def is_unbounded(qp: CanonicalQP, clock: Clock) -> bool:
+    """Whether there is a feasible point, and a feasible ray d with Pd = 0 and cᵀd < 0."""
+    qp = qp.written_out()
     m, n = qp.A.shape
     slacks = sp.eye_array(m + n + 1, format="csc")[:, qp.equalities : m]
     M = sp.vstack([qp.A, qp.P])
     M = sp.vstack([sp.hstack([M, -M]), _raised(np.append(qp.c, -qp.c))])
     system = sp.hstack([M, slacks], format="csr")
     rhs = np.append(np.zeros(m + n), -1.0)
-    return _solvable(system, rhs, clock) and _solvable(system[:m], qp.b, clock)
+    if _solution(system, rhs, clock) is None:
+        return False
+    can_conflict = _can_conflict(qp)
+    return _solution(system[:m][can_conflict], qp.b[can_conflict], clock) is not None
+
+
+def _can_conflict(qp: CanonicalQP) -> Mask:
+    """All rows but those that some variable can always satisfy, as a slack variable does."""
+    n = len(qp.c)
+    is_left = np.ones(len(qp.b), dtype=np.bool_)
+    is_tied = np.zeros(n, dtype=np.bool_)
+    for product in qp.products:
+        is_tied[product.outputs] = is_tied[product.inputs] = True
+    for _ in range(MAX_DEPTH):
+        rows, columns, values = qp.A_entries.take(is_left[qp.A_entries.rows])
+        counts = np.bincount(columns, minlength=n)
+        leaning = np.bincount(columns, np.sign(values) * qp.signed[rows], n)
+        is_loose = ((counts == 1) | (np.abs(leaning) == counts)) & ~is_tied
+        is_left[rows[is_loose[columns]]] = False
+    return is_left
 
 
 def _raised(constants: Array) -> Any:
-    """A row of constants, rounded up: n caps of 1/n are not to blame for summing below 1."""
     return sp.csr_array([constants + ROUNDING * np.abs(constants)])
 
 
-def _solvable(M: Any, rhs: Array, clock: Clock) -> bool:
-    """Whether Mλ = rhs is proven to have a solution λ ≥ 0."""
+def _solution(M: Any, rhs: Array, clock: Clock) -> Array | None:
+    """The rounding of a proven solution λ ≥ 0 of Mλ = rhs."""
+    solution = np.zeros(M.shape[1])
     if not rhs.any():
-        return True
+        return solution
     if not M.shape[1] or (vertex := _vertex(M, rhs, clock)) is None:
-        return False
+        return None
     support = np.flatnonzero(vertex > 0)
     if M.shape[0] * M.shape[1] <= MAX_SYSTEM_ENTRIES:  # leave room to pivot from a wrong vertex
         support = np.arange(M.shape[1])
     M = sp.csr_array(M)[:, support]
     used = np.flatnonzero((np.diff(M.indptr) > 0) | (rhs != 0))
     if len(used) * len(support) > MAX_SYSTEM_ENTRIES:
-        return False
+        return None
     pivots = _Pivots(clock, int(np.count_nonzero(vertex)))
-    proof = nonnegative.exact_solution(M[used].toarray(), rhs[used], vertex[support], pivots)
-    return proof is not None
+    exact = nonnegative.exact_solution(M[used].toarray(), rhs[used], vertex[support], pivots)
+    if exact is None:
+        return None
+    solution[support] = exact
+    return solution
 
 
 def _vertex(M: Any, rhs: Array, clock: Clock) -> Array | None:

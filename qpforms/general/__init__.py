@@ -1,0 +1,1 @@
+"""Any convex QP as arrays: reduce it, solve it, refine the answer and prove it."""

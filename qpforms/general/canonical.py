@@ -1,0 +1,115 @@
+"""A convex QP in cvxpy's canonical form:
+
+minimise ½xᵀPx + cᵀx + constant   subject to   Ax = b in the first rows and Ax ≤ b in the rest.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from qpforms.numerics.arrays import Array, Index, Mask, where
+
+
+class Product(NamedTuple):
+    """x[outputs] stands for X @ x[inputs], which keeps a large X out of A."""
+
+    outputs: slice
+    X: Array
+    inputs: slice
+
+
+class Entries(NamedTuple):
+    """A sparse matrix as plain vectors, on which small jobs are far quicker than in SciPy."""
+
+    rows: Index
+    columns: Index
+    values: Array
+
+    @classmethod
+    def of(cls, matrix: sp.csc_array) -> "Entries":
+        columns = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
+        entries = cls(matrix.indices.astype(np.intp), columns, matrix.data)
+        return entries if matrix.data.all() else entries.take(matrix.data != 0)
+
+    @classmethod
+    def joined(cls, *parts: "Entries") -> "Entries":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, index: Index | Mask) -> "Entries":
+        return Entries(self.rows[index], self.columns[index], self.values[index])
+
+    def times(self, x: Array, size: int) -> Array:
+        """The product with x, which has `size` entries."""
+        return np.bincount(self.rows, self.values * x[self.columns], size).astype(float, copy=False)
+
+    @property
+    def T(self) -> "Entries":
+        return Entries(self.columns, self.rows, self.values)
+
+    @property
+    def sizes(self) -> "Entries":
+        return Entries(self.rows, self.columns, np.abs(self.values))
+
+    def dense(self, height: int, width: int) -> Array:
+        matrix = np.zeros((height, width))
+        matrix[self.rows, self.columns] = self.values
+        return matrix
+
+    def sparse(self, height: int, width: int) -> sp.csr_array:
+        return sp.csr_array((self.values, (self.rows, self.columns)), shape=(height, width))
+
+
+@dataclass(frozen=True, eq=False)
+class CanonicalQP:
+    P: sp.csc_array
+    c: Array
+    A: sp.csc_array
+    b: Array
+    equalities: int
+    constant: float = 0.0
+    products: tuple[Product, ...] = ()
+
+    @cached_property
+    def signed(self) -> Mask:
+        """The inequalities, whose multipliers z must not be negative."""
+        return np.arange(len(self.b)) >= self.equalities
+
+    @cached_property
+    def A_entries(self) -> Entries:
+        return Entries.of(self.A)
+
+    @cached_property
+    def P_entries(self) -> Entries:
+        return Entries.of(self.P)
+
+    def take(self, is_kept: Mask) -> "CanonicalQP":
+        """The QP with only some of its constraints."""
+        if is_kept.all():
+            return self
+        equalities = int(np.count_nonzero(is_kept[: self.equalities]))
+        rows = where(is_kept)
+        return replace(self, A=sp.csc_array(self.A[rows]), b=self.b[rows], equalities=equalities)
+
+    def written_out(self) -> "CanonicalQP":
+        """The same QP with each X in A. The outputs' columns stay, empty."""
+        if not self.products:
+            return self
+        n = len(self.c)
+        is_output = np.zeros(n, dtype=np.bool_)
+        parts = []
+        for outputs, X, inputs in self.products:
+            is_output[outputs] = True
+            rows, columns = X.nonzero()
+            parts.append(Entries(rows + outputs.start, columns + inputs.start, X[rows, columns]))
+        own = where(~is_output)
+        lift = Entries.joined(Entries(own, own, np.ones(len(own))), *parts).sparse(n, n)
+        return replace(self, c=self.c @ lift, A=sp.csc_array(self.A @ lift), products=())
+
+    def with_outputs(self, x: Array) -> Array:
+        """x, with the outputs filled in from the inputs. This overwrites them."""
+        for outputs, X, inputs in self.products:
+            x[outputs] = X @ x[inputs]
+        return x

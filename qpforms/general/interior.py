@@ -1,0 +1,177 @@
+"""The interior-point method on a few rows of a general form: its coordinates, start and end."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from qpforms.general.form import CHUNK, GeneralForm, Losses
+from qpforms.numerics import definite
+from qpforms.numerics.arrays import TINY, Array, Index, Mask, length, squared_lengths, where
+from qpforms.numerics.clock import Clock
+from qpforms.solvers.primal.mehrotra import GAMMA, MAX_ITERATIONS, SLACK, SURPLUS, Mehrotra
+
+# Of the gap and of the equations' residuals, against their first values.
+TOLERANCE = 1e-9
+# A method that is stuck this near has found enough for refining.
+STUCK_NEAR = 1e-5
+# A direction that a sample's rows resolve to less than this share is not stretched further.
+LEAST_SPREAD = 1e-7
+# Equalities whose singular values are below this share of the largest are dependent.
+DEPENDENT = 1e-13
+# A box with no upper end gets one this many times its first multiplier.
+ENDLESS = 1e30
+FAR = 10.0  # times the usual r
+# A guess is trusted this much, and starts this much nearer to its kinks.
+TRUST, NEAR_CLEARANCE = 0.9, 0.5
+# Refining also takes this many of the nearest rows on a bound, for each variable.
+NEAR_ROWS = 2
+
+
+class Estimate(NamedTuple):
+    x: Array
+    alpha: Array
+    is_near: Mask  # the other rows' α are on a bound, and likely to stay
+
+
+class Part(NamedTuple):
+    """Minimise ½yᵀ·curvature·y + slope·dx + Σ ψ_i(r_i + A_i dx), where dx has coordinates y."""
+
+    curvature: Array
+    slope: Array
+    A: Array
+    r: Array
+    losses: Losses
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """x = origin + basis·y meets the equalities, and makes some rows' columns orthonormal."""
+
+    origin: Array
+    basis: Array
+
+    @classmethod
+    def of(cls, form: GeneralForm, sample: Index | slice) -> "Coordinates":
+        losses = form.losses
+        is_equality = losses.is_hard & losses.is_two_sided
+        rows = form.A[sample][~is_equality[sample]]
+        units = definite.unit_factors(squared_lengths(rows.T) + form.magnitudes**2)
+        gram = (rows * units).T @ (rows * units)
+        spreads, directions = np.linalg.eigh(gram + np.diag(gram.diagonal() == 0))
+        spreads = np.sqrt(np.maximum(spreads, LEAST_SPREAD**2 * spreads.max(initial=0.0)))
+        basis = units[:, None] * ((directions / spreads) @ directions.T)
+        if not is_equality.any():
+            return cls(np.zeros(form.n), basis)
+        E = form.A[is_equality] @ basis
+        factors = definite.unit_factors(squared_lengths(E))
+        E *= factors[:, None]
+        y = np.linalg.lstsq(E, losses.b[is_equality] * factors, DEPENDENT)[0]
+        return cls(basis @ y, basis @ scipy.linalg.null_space(E, DEPENDENT))
+
+    def curvature(self, P: Array, A: Array, rows: Index, stiffness: Array) -> Array:
+        """That of P and of some rows' squares."""
+        curvature = self.basis.T @ P @ self.basis
+        for at in range(0, len(rows), CHUNK):
+            springs = A[rows[at : at + CHUNK]] @ self.basis
+            springs *= np.sqrt(stiffness[at : at + CHUNK, None])
+            curvature += springs.T @ springs
+        return curvature
+
+
+def solve(
+    part: Part, coordinates: Coordinates, guess: Array | None, clock: Clock
+) -> Estimate | None:
+    """The step to the optimum. `guess` has the multipliers that go with r, if that is near."""
+    H, losses, basis = part.curvature, part.losses, coordinates.basis
+    slope = part.slope @ basis
+    if not len(part.r) or not len(slope):
+        y = np.linalg.lstsq(H, -slope)[0]
+        alpha = np.clip(0.0, losses.lower, losses.upper)
+        return Estimate(basis @ y, alpha, np.ones(len(part.r), dtype=np.bool_))
+
+    # Mehrotra's rows have α = start + turn·γ, with γ from 0 to a cap.
+    A = part.A @ basis
+    turn = np.where(np.isinf(losses.lower), -1.0, 1.0)
+    start = np.where(turn < 0, losses.upper, losses.lower)
+    slope += start @ A
+    is_hard = losses.is_hard
+    if is_hard.any():  # a constraint's scale is arbitrary, so give it that of the others
+        lengths = np.sqrt(squared_lengths(A))
+        usual = float(np.median(lengths[~is_hard] if not is_hard.all() else lengths)) or 1.0
+        turn[is_hard & (lengths > 0)] *= usual / lengths[is_hard & (lengths > 0)]
+    A *= -turn[:, None]
+    r = turn * (part.r - start / losses.stiffness)
+    compliance = 1 / losses.stiffness
+    caps = losses.upper - losses.lower
+    gamma = None if guess is None else (guess - start) / turn
+    state, size = _first_state(Part(H, slope, A, r, losses), gamma)
+
+    def matrix(rows: Index, roots: Array) -> Array:
+        scaled = (A if len(rows) == len(A) else A[rows]) * roots[:, None]
+        return scaled.T @ scaled + H
+
+    method = Mehrotra(A, H, matrix, slope, r, state, compliance)
+    if not _converges(method, r, clock):
+        return None
+    size = min(size, _usual_size(r))
+    at_zero, at_cap = method.heading_for_zero(caps, size)
+    at_cap &= (caps < np.inf) & (state[GAMMA] > caps / 2)
+    at_zero &= state[GAMMA] < caps / 2
+    alpha = np.where(at_zero, start, start + turn * state[GAMMA])
+    alpha[at_cap] = losses.upper[at_cap]
+
+    distance = np.where(at_zero | at_cap, np.abs(r), 0.0)
+    nearest = min(np.count_nonzero(distance == 0) + NEAR_ROWS * len(slope), len(r) - 1)
+    is_near = (distance <= np.partition(distance, nearest)[nearest]) | is_hard
+    return Estimate(basis @ method.y, alpha, is_near)
+
+
+def _first_state(part: Part, guess: Array | None) -> tuple[Array, float]:
+    """And the usual size of r."""
+    H, slope, A, r, losses = part
+    caps = losses.upper - losses.lower
+    is_endless = caps == np.inf
+    size = _usual_size(r[~losses.is_hard]) or _usual_size(r) or 1.0
+    gamma = caps / 2
+    if is_endless.any():
+        reach = length(A.ravel()) / len(A) ** 0.5 + TINY
+        force = length(slope) + length(H.diagonal()) * size / reach
+        usual = max(force / reach / len(A) ** 0.5, float(gamma[~is_endless].max(initial=0.0)))
+        gamma[is_endless] = losses.stiffness[is_endless] * size
+        gamma[losses.is_hard] = usual or 1.0
+    gamma = np.maximum(gamma, TINY**0.25)  # a row of no cost has no room
+    caps = np.where(is_endless, ENDLESS * gamma, 2 * gamma)
+    clearance = size
+    if guess is not None:
+        gamma = np.where(losses.is_hard, gamma, (1 - TRUST) * gamma + TRUST * guess)
+        clearance = NEAR_CLEARANCE * size
+    excess = r - gamma / losses.stiffness
+    state = np.array([gamma, caps - gamma, np.maximum(-excess, 0), np.maximum(excess, 0)])
+    state[SURPLUS:] += clearance
+    # A far bound must not swamp the gap, and an endless box has no second side.
+    state[GAMMA, is_endless] *= np.minimum(FAR * size / state[SURPLUS, is_endless], 1.0)
+    state[SLACK, is_endless] = (state[GAMMA] * state[SURPLUS] / caps)[is_endless]
+    return state, size
+
+
+def _converges(method: Mehrotra, r: Array, clock: Clock) -> bool:
+    """Whether the gap falls far below the products of the multipliers with the excesses r."""
+    residual = 1.0
+    first_gap = method.gap
+    for _ in range(MAX_ITERATIONS):
+        if not (clock.tick("interior point") and method.advance()):
+            break
+        residual *= 1 - method.reach
+        if not method.gap < ENDLESS**0.5 * first_gap:
+            return False
+        scale = max(min(first_gap, method.total * _usual_size(r)), TOLERANCE * first_gap)
+        if residual <= TOLERANCE and method.gap <= TOLERANCE * scale:
+            return True
+    return residual <= STUCK_NEAR and method.gap <= STUCK_NEAR * first_gap and not clock.expired
+
+
+def _usual_size(r: Array) -> float:
+    sizes = np.abs(r[where(r != 0)])
+    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else 0.0
