@@ -12,7 +12,7 @@ from cvxpy.settings import SOLUTION_PRESENT
 from qpforms.engine import OWN_SOLVERS, Settings
 from qpforms.errors import InputError
 from qpforms.general.canonical import CanonicalQP
-from qpforms.numerics.arrays import TINY, Array, Mask, join
+from qpforms.numerics.arrays import Array, Mask, join
 from qpforms.numerics.clock import Clock
 
 
@@ -26,12 +26,12 @@ class RawAnswer(NamedTuple):
 TIGHT: dict[str, dict[str, Any]] = {
     "clarabel": {
         "tol_gap_abs": 1e-16,
-        "tol_gap_rel": 1e-13,
-        "tol_feas": 1e-12,
+        "tol_gap_rel": 1e-12,
+        "tol_feas": 1e-10,
         "tol_infeas_abs": 1e-14,
         "tol_infeas_rel": 1e-14,
         "tol_ktratio": 1e-10,
-        "static_regularization_constant": 1e-11,
+        "static_regularization_constant": 1e-10,
         "verbose": False,
     },
     "osqp": {
@@ -47,9 +47,9 @@ TIGHT: dict[str, dict[str, Any]] = {
     "piqp": {"eps_abs": 1e-11, "eps_rel": 1e-12, "eps_duality_gap_rel": 1e-12},
     "scs": {"eps_abs": 1e-11, "eps_rel": 1e-11},
 }
-# A bound this many times the next smaller one stands for "no bound", and would upset a solver.
-FAR_BOUND = 1e8
 LARGEST_VALUE = 1e100
+# Where that fails, Clarabel's own, steadier regularisation may not.
+STEADY = {"static_regularization_constant": 1e-8}
 TIME_LIMIT_OPTION = {
     "clarabel": "time_limit",
     "osqp": "time_limit",
@@ -75,25 +75,25 @@ def require_installed(solver: str) -> None:
 def solve(qp: CanonicalQP, settings: Settings, clock: Clock) -> RawAnswer | None:
     """The solver's last iterate, whatever it says of it, or None if it has none."""
     qp = qp.written_out()
-    is_near = ~_is_far(qp)
-    found = _run(qp.take(is_near), settings, clock)
-    if not is_near.all() and (found is None or (qp.A @ found.x > qp.b)[~is_near].any()):
-        return _run(qp, settings, clock)
-    if found is None:
+    is_far = qp.is_far
+    found = _without(qp, is_far, settings, clock)
+    if is_far.any() and (found is None or (qp.A @ found.x > qp.b)[is_far].any()):
+        return _without(qp, np.zeros_like(is_far), settings, clock)
+    return found
+
+
+def _without(qp: CanonicalQP, is_far: Mask, settings: Settings, clock: Clock) -> RawAnswer | None:
+    """Opposite inequalities leave no interior, so the solver gets them as equalities."""
+    first, second = qp.opposites
+    is_inequality = qp.signed & ~is_far
+    is_inequality[first] = is_inequality[second] = False
+    rows = np.concatenate([np.arange(qp.equalities), first, np.flatnonzero(is_inequality)])
+    if (found := _run(qp.take(rows, qp.equalities + len(first)), settings, clock)) is None:
         return None
     z = np.zeros(len(qp.b))
-    z[is_near] = found.z
+    z[rows] = found.z
+    z[first], z[second] = np.maximum(z[first], 0.0), np.maximum(-z[first], 0.0)
     return found._replace(z=z)
-
-
-def _is_far(qp: CanonicalQP) -> Mask:
-    A = qp.A_entries
-    reach = np.abs(qp.b) / (np.bincount(A.rows, np.abs(A.values), len(qp.b)) + (qp.b == 0) + TINY)
-    is_loose = qp.signed & (qp.b > 0)
-    needed = max(reach[~is_loose].max(initial=0.0), 1.0)
-    levels = np.sort(np.append(reach[reach > needed], needed))
-    jumps = np.flatnonzero(levels[1:] / FAR_BOUND > levels[:-1])
-    return reach > (levels[jumps[0]] if len(jumps) else np.inf)
 
 
 def _run(qp: CanonicalQP, settings: Settings, clock: Clock) -> RawAnswer | None:

@@ -54,7 +54,7 @@ class Compiled:
             compiled: Any = twin.get_problem_data(
                 cp.CLARABEL, ignore_dpp=bool(parameters) and not is_kept, solver_opts={}
             )
-        except ValueError as error:
+        except (ValueError, cp.SolverError) as error:
             raise InputError(f"problem cannot be compiled: {error}") from error
         data, self._chain, inverse = compiled
         self._layout = data["param_prob"]
@@ -62,7 +62,10 @@ class Compiled:
 
         dims, c, b = data["dims"], data["c"], data["b"]
         if dims.zero + dims.nonneg < len(b):
-            raise InputError("problem is not a convex QP: cvxpy needs a cone to state it.")
+            raise InputError(
+                "problem is not a convex QP: it needs a quadratic or piecewise-linear objective "
+                "(write sum_squares(w), not norm(w)**2) and piecewise-linear constraints."
+            )
         P = sp.csc_array(data.get("P", (len(c), len(c))))
         products = tuple(
             Product(self._columns(output), X, self._columns(vector))
@@ -71,7 +74,7 @@ class Compiled:
         constant = float(inverse[-1]["offset"])
         qp = CanonicalQP(convexity.symmetric(P), c, data["A"], b, dims.zero, constant, products)
         is_binding = (b != np.inf) | ~qp.signed  # an infinite bound is no constraint
-        self.qp = qp = qp.take(is_binding)
+        self.qp = qp = qp.take(where(is_binding))
         self._row_of = np.where(is_binding, is_binding.cumsum() - 1, -1)
         sums = [X.sum() for _, X, _ in products]
         if not all(

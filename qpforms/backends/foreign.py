@@ -20,7 +20,7 @@ from qpforms.results.outcome import Run
 from qpforms.results.solution import Solution, Status
 
 # Where another solver fails, the native one is tried on up to this many variables.
-SECOND_OPINION_COLUMNS = 500
+SECOND_OPINION_COLUMNS = 200
 
 
 def require_qp(problem: Any) -> None:
@@ -30,11 +30,6 @@ def require_qp(problem: Any) -> None:
         raise InputError("problem is not a convex QP: cvxpy's DCP rules do not show it is convex.")
     if problem.is_mixed_integer():
         raise InputError("problem is not a convex QP: it has integer or boolean variables.")
-    if not problem.is_qp():
-        raise InputError(
-            "problem is not a convex QP: it needs a quadratic or piecewise-linear objective "
-            "(write sum_squares(w), not norm(w)**2) and piecewise-linear constraints."
-        )
     if not problem.variables() or any(variable.is_complex() for variable in problem.variables()):
         raise InputError("problem is not a convex QP: it needs real variables.")
     for parameter in problem.parameters():
@@ -96,7 +91,10 @@ class _Search:
 
     def judge(self) -> Judge:
         reduction = self.reduction
-        found = self._native() if self.solver == "native" else self._named(self.solver)
+        is_native = self.solver == "native"
+        found = (
+            self._native() if is_native else self._named(replace(self.settings, solver=self.solver))
+        )
         if self.exact or (found.proof is None and search.is_small(reduction)):
             self.route.append("exact pivoting")
             found = search.by_pivoting(reduction, found, self.clock, is_asked=self.exact)
@@ -108,12 +106,13 @@ class _Search:
 
     def _native(self) -> Finding:
         self.route.append("interior point")
-        return search.by_native(self.reduction.form, self.clock)
+        return search.by_native(self.reduction, self.clock)
 
-    def _named(self, solver: str) -> Finding:
-        self.route.append(solver)
-        settings = replace(self.settings, solver=solver)
-        self.answer = answer = calls.solve(self.compiled.qp, settings, self.clock)
+    def _named(self, settings: Settings) -> Finding:
+        self.route.append(settings.solver)
+        answer = calls.solve(self.compiled.qp, settings, self.clock)
+        if len(self.route) == 1:
+            self.answer = answer
         if answer is None:
             return Finding()
         return search.from_estimate(self.reduction, answer.x, answer.z, self.clock)
@@ -123,15 +122,12 @@ class _Search:
         return None if conflict is None else Finding(conflict=conflict)
 
     def _second_opinion(self, found: Finding) -> Finding | None:
-        if found.refined is not None:
-            return None
-        if self.solver == "native":
-            solver, second = "clarabel", self._named("clarabel")
-        elif len(self.reduction.columns) <= SECOND_OPINION_COLUMNS:
+        if self.solver != "native" and len(self.reduction.columns) <= SECOND_OPINION_COLUMNS:
             solver, second = "native", self._native()
         else:
-            return None
-        if second.refined is None and found.pair is not None:
+            options = calls.STEADY if self.solver == "clarabel" else None
+            solver, second = "clarabel", self._named(Settings("clarabel", solver_options=options))
+        if not second.is_settled and found.pair is not None:
             return None
         if self.settings.solver == "auto":
             self.solver = solver

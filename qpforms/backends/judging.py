@@ -12,8 +12,10 @@ from scipy.sparse.linalg import lsqr
 from qpforms.backends.compiled import Block, Compiled, on_callers_rows
 from qpforms.certificate import uniqueness
 from qpforms.certificate.kkt import Residuals
+from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.general import measures
 from qpforms.general.form import ROUNDED, Pair
+from qpforms.general.proof import Proof
 from qpforms.general.reduction import Reduction, Restored
 from qpforms.general.search import Finding
 from qpforms.numerics import precise
@@ -35,6 +37,7 @@ class _Shown:
     values: Restored
     objective: float
     error: float
+    is_optimum: bool = True  # whether x is the optimum that was found
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +86,18 @@ class Judge:
         values = self.reduction.restored(pair.x, pair.alpha[0], self._r)
         return _Shown(values, *measures.objective(self.reduction.form, pair.x[0], self._r))
 
+    @cached_property
+    def _size(self) -> float:
+        proof = self.finding.proof
+        optimum = proof.value if proof else self._own.objective
+        return measures.objective_size(self.reduction.form, self._pair, optimum)
+
+    @property
+    def _proof(self) -> Proof | None:
+        """One that is too weak to show the optimum says no more than its KKT conditions do."""
+        proof = self.finding.proof
+        return proof if proof and proof.error <= DEFAULT_TOL / 2 * self._size else None
+
     def _completed(self, x: Array, z: Array) -> _Shown:
         """With suitable values where these have NaN."""
         reduction, qp, own = self.reduction, self.compiled.qp, self._own
@@ -102,7 +117,7 @@ class Judge:
         if is_own_x:
             return _Shown(values, own.objective, own.error)
         objective = float(np.asarray(self.compiled.problem.objective.value).item())
-        return _Shown(values, self.compiled.sense * objective, EPS * abs(objective))
+        return _Shown(values, self.compiled.sense * objective, EPS * abs(objective), False)
 
     def _with_hidden(self, values: Restored, is_hidden: Mask) -> Restored:
         """The hidden multipliers moved to suit the others, which may be another optimum's."""
@@ -119,19 +134,21 @@ class Judge:
         return values._replace(z=z)
 
     def _judged(self, shown: _Shown, ran: Run) -> Solution:
-        compiled, proof = self.compiled, self.finding.proof
+        compiled, proof = self.compiled, self._proof
         x, z, _ = values = shown.values._replace(slack=self._true_slack(shown.values.slack))
         optimum = proof.value if proof else self._own.objective
-        size = measures.objective_size(self.reduction.form, self._pair, optimum)
+        size = self._size
         kkt = self._residuals(values, size)
 
-        # A broken constraint is charged at its price.
+        # A broken constraint is charged at its price, unless only the optimum's rounding breaks it.
         broken = np.where(compiled.qp.signed, np.maximum(-values.slack, 0.0), np.abs(values.slack))
+        if shown.is_optimum:
+            broken[compiled.is_own_row] = 0.0
         distance = abs(shown.objective - optimum) + float(np.abs(self._own.values.z) @ broken)
         distance += shown.error + (proof.error if proof else self._doubt())
         # A gap of tol proves values to √tol, so no multiplier may be further off than that.
-        breach = max(kkt.stationarity, kkt.dual, kkt.complementarity)
-        gap = max(ratio(distance, size), kkt.primal, breach * breach)
+        breach = np.max([kkt.stationarity, kkt.dual, kkt.complementarity])
+        gap = float(np.max([ratio(distance, size), kkt.primal, breach * breach]))
         status = Status.OPTIMAL if gap <= self.tol else self._uncertified(ran)
 
         bounds = self._error_bounds(x)
@@ -160,7 +177,7 @@ class Judge:
     def _doubt(self) -> float:
         """Without a proof: about how far the residuals could leave the objective from optimal."""
         refined = self.finding.refined
-        if refined is None:
+        if refined is None or not refined.is_grounded:
             return np.inf
         if refined.is_solved:
             return 0.0
@@ -202,7 +219,7 @@ class Judge:
 
     def _error_bounds(self, x: Array) -> dict[str, float]:
         """By the optimum that was found, which is itself within √(2·gap/curvature) of the true."""
-        proof, reduction = self.finding.proof, self.reduction
+        proof, reduction = self._proof, self.reduction
         if proof is None:
             return {}
         qp, form, kept = reduction.qp, reduction.form, reduction.columns
@@ -233,11 +250,13 @@ class Judge:
                 bounds[block.name] = (own + (2 * copies * proof.gap / least) ** 0.5) * (1 + 1e-9)
         return bounds
 
-    def _uniqueness(self) -> "partial[bool | None] | None":
+    def _uniqueness(self) -> "partial[bool | None] | bool | None":
         """To be run if someone asks."""
         compiled, reduction, form = self.compiled, self.reduction, self.reduction.form
         is_shown = np.zeros(len(reduction.shrunk.has_row), dtype=np.bool_)
         is_shown[: len(compiled.qp.b)] = compiled.is_own_row
+        if is_shown[compiled.qp.opposites[0]].any():  # both multipliers can rise together
+            return False
         if is_shown[reduction.shrunk.repeats].any():
             return None
         b, lower, upper, stiffness, _ = form.losses

@@ -12,6 +12,9 @@ import scipy.sparse as sp
 
 from qpforms.numerics.arrays import Array, Index, Mask, where
 
+# A bound is far if it is this many times the next smaller one, as 1e20 often is.
+FAR_BOUND = 1e8
+
 
 class Product(NamedTuple):
     """x[outputs] stands for X @ x[inputs], which keeps a large X out of A."""
@@ -85,12 +88,43 @@ class CanonicalQP:
     def P_entries(self) -> Entries:
         return Entries.of(self.P)
 
-    def take(self, is_kept: Mask) -> "CanonicalQP":
-        """The QP with only some of its constraints."""
-        if is_kept.all():
+    @cached_property
+    def is_far(self) -> Mask:
+        """The inequalities whose bounds stand for "no bound". Solvers are first tried without."""
+        A = self.A_entries
+        lengths = np.bincount(A.rows, np.abs(A.values), len(self.b))
+        reach = np.abs(self.b) / np.where(lengths > 0, lengths, 1.0)
+        is_loose = self.signed & (self.b > 0)
+        needed = reach[~is_loose].max(initial=1.0)
+        levels = np.sort(np.append(reach[reach > needed], needed))
+        jumps = where(levels[1:] / FAR_BOUND > levels[:-1])
+        return reach > (levels[jumps[0]] if len(jumps) else np.inf)
+
+    @cached_property
+    def opposites(self) -> tuple[Index, Index]:
+        """Couples of inequalities that together make an equality, as in l ≤ Ax ≤ u with l = u."""
+        m, n = self.A.shape
+        A = self.A_entries
+        is_one_sided = np.abs(np.bincount(A.columns, np.sign(A.values), n)) == np.diff(
+            self.A.indptr
+        )
+        rows = where(self.signed & (np.bincount(A.rows, is_one_sided[A.columns], m) == 0))
+        keys = (A.times(np.cos(np.arange(n)), m) + self.b)[rows]
+        _, first, second = np.intersect1d(keys[keys > 0], -keys[keys < 0], return_indices=True)
+        first, second = rows[keys > 0][first], rows[keys < 0][second]
+        if len(first):
+            by_row = sp.csr_array(self.A)
+            is_opposite = abs(by_row[first] + by_row[second]).sum(axis=1) == 0
+            is_opposite &= self.b[first] == -self.b[second]
+            first, second = first[is_opposite], second[is_opposite]
+        return first, second
+
+    def take(self, rows: Index, equalities: int | None = None) -> "CanonicalQP":
+        """The QP with only some rows. Unless the first so many are equalities, they rise."""
+        if equalities is None:
+            equalities = int(np.count_nonzero(rows < self.equalities))
+        if len(rows) == len(self.b) and equalities == self.equalities:
             return self
-        equalities = int(np.count_nonzero(is_kept[: self.equalities]))
-        rows = where(is_kept)
         return replace(self, A=sp.csc_array(self.A[rows]), b=self.b[rows], equalities=equalities)
 
     def written_out(self) -> "CanonicalQP":

@@ -4,8 +4,10 @@ However a loss is spelled, cvxpy states it with variables that touch two or thre
 a variable's own square counts as a row. Three rules take those out:
 
 - *Merge.* A variable in two rows ties their multipliers together, so they become one row.
-- *Drop.* A floor at 0 says nothing if it is repeated, or if the variable's square pulls it there.
+- *Drop.* A floor at 0 says nothing if it is repeated, or if the variable's cost is least at 0.
 - *Split.* A variable above two opposite floors, as in |r| − ε, becomes one above each.
+
+Before that, two opposite inequalities are *joined* into an equality.
 """
 
 from dataclasses import dataclass
@@ -66,6 +68,12 @@ class Eliminator:
         self.has_column = np.ones(n, dtype=np.bool_)
         self.steps: list[Step] = []
         self.repeats: list[int] = []  # the floors that were dropped for repeating another
+        first, second = qp.opposites
+        if len(first):
+            self.steps.append(Join(first, second))
+            lower[first] = -np.inf
+            self.has_row[second] = False
+            self.entries = self.entries.take(self.has_row[self.entries.rows])
 
     def run(self) -> None:
         for _ in range(MAX_ROUNDS):
@@ -182,15 +190,17 @@ class Eliminator:
 
     def _drop(self) -> bool:
         entries = self.entries.take(self._touching(3, or_more=True))
-        rows, columns, _ = entries
+        rows, columns, values = entries
         losses = self.losses.take(rows)
         is_bare = (self._row_lengths()[rows] == 1) & (losses.b == 0)
         is_floor = self._is_floor(entries)
-        is_square = is_bare & losses.is_curved & losses.is_two_sided
+        level = -self.c[0, columns] / values
+        is_valley = is_bare & (losses.lower < level) & (level < losses.upper) & ~is_floor
+        is_valley &= (level == 0) | ~losses.is_curved
 
         n = len(self.is_eligible)
-        is_pulled = np.bincount(columns, is_square, n) > 0
-        is_pulled &= (np.bincount(columns, ~(is_floor | is_square), n) == 0) & (self.c[0] == 0)
+        is_pulled = np.bincount(columns, is_valley, n) == 1
+        is_pulled &= np.bincount(columns, ~is_floor, n) == 1
         signs = where(is_bare & is_floor)
         is_repeat = np.diff(columns[signs], prepend=-1) == 0
         dropped = signs[is_repeat | is_pulled[columns[signs]]]
@@ -299,6 +309,18 @@ class Merge:
         values.r[self.base] = of_second
         others = self.others.times(values.x, len(r))
         values.x[self.column] = (of_second + second.b - others) / self.pivot + 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Join:
+    first: Index
+    second: Index
+
+    def undo(self, values: Values) -> None:
+        _, r, alpha = values
+        r[self.second] = -r[self.first]
+        alpha[self.second] = np.maximum(-alpha[self.first], 0.0)
+        alpha[self.first] = np.maximum(alpha[self.first], 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,7 @@ ROUNDED = 4 * EPS
 PRECISE = 8 * EPS**2
 # Dense rows are transposed this many at a time, so that they stay in the cache.
 CHUNK = 1024
+LANES = 32  # short rows side by side, which NumPy reduces far faster
 # A row this far from where its multiplier would leave its bound, against its terms, is *settled*.
 SETTLED = 1e-9
 
@@ -118,7 +119,10 @@ class GeneralForm:
     def magnitudes(self) -> Array:
         """The largest size in each column of A."""
         if self.is_dense:
-            return np.maximum(self.A.max(axis=0, initial=0.0), -self.A.min(axis=0, initial=0.0))
+            cut = self.m % LANES
+            wide = self.A[cut:].reshape(self.m // LANES, LANES * self.n)
+            ends = np.maximum(wide.max(axis=0, initial=0.0), -wide.min(axis=0, initial=0.0))
+            return np.vstack([ends.reshape(LANES, self.n), np.abs(self.A[:cut])]).max(axis=0)
         largest = np.zeros(self.n)
         np.maximum.at(largest, self.A.indices, np.abs(self.A.data))
         return largest

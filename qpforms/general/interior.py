@@ -8,23 +8,21 @@ import scipy.linalg
 
 from qpforms.general.form import CHUNK, GeneralForm, Losses
 from qpforms.numerics import definite
-from qpforms.numerics.arrays import TINY, Array, Index, Mask, length, squared_lengths, where
+from qpforms.numerics.arrays import TINY, Array, Index, Mask, length, squared_lengths
 from qpforms.numerics.clock import Clock
 from qpforms.solvers.primal.mehrotra import GAMMA, MAX_ITERATIONS, SLACK, SURPLUS, Mehrotra
 
-# Of the gap and of the equations' residuals, against their first values.
-TOLERANCE = 1e-9
 # A method that is stuck this near has found enough for refining.
 STUCK_NEAR = 1e-5
-# A direction that a sample's rows resolve to less than this share is not stretched further.
+# A direction that the rows resolve to less than this share is not stretched further.
 LEAST_SPREAD = 1e-7
 # Equalities whose singular values are below this share of the largest are dependent.
 DEPENDENT = 1e-13
 # A box with no upper end gets one this many times its first multiplier.
 ENDLESS = 1e30
 FAR = 10.0  # times the usual r
-# A guess is trusted this much, and starts this much nearer to its kinks.
-TRUST, NEAR_CLEARANCE = 0.9, 0.5
+# A multiplier is put on a bound only from within this share of its box.
+NEAR_BOUND = 0.01
 # Refining also takes this many of the nearest rows on a bound, for each variable.
 NEAR_ROWS = 2
 
@@ -33,6 +31,12 @@ class Estimate(NamedTuple):
     x: Array
     alpha: Array
     is_near: Mask  # the other rows' α are on a bound, and likely to stay
+
+
+class Limits(NamedTuple):
+    least_size: float  # of r, which ties could otherwise make seem 0
+    longest: float  # step
+    tolerance: float  # of the gap and of the equations' residuals
 
 
 class Part(NamedTuple):
@@ -47,18 +51,18 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """x = origin + basis·y meets the equalities, and makes some rows' columns orthonormal."""
+    """x = origin + basis·y meets the equalities, and makes A's columns orthonormal."""
 
     origin: Array
     basis: Array
 
     @classmethod
-    def of(cls, form: GeneralForm, sample: Index | slice) -> "Coordinates":
+    def of(cls, form: GeneralForm) -> "Coordinates":
         losses = form.losses
         is_equality = losses.is_hard & losses.is_two_sided
-        rows = form.A[sample][~is_equality[sample]]
-        units = definite.unit_factors(squared_lengths(rows.T) + form.magnitudes**2)
-        gram = (rows * units).T @ (rows * units)
+        gram = form.A.T @ form.A
+        units = definite.unit_factors(gram.diagonal())
+        gram *= units[:, None] * units
         spreads, directions = np.linalg.eigh(gram + np.diag(gram.diagonal() == 0))
         spreads = np.sqrt(np.maximum(spreads, LEAST_SPREAD**2 * spreads.max(initial=0.0)))
         basis = units[:, None] * ((directions / spreads) @ directions.T)
@@ -70,6 +74,11 @@ class Coordinates:
         y = np.linalg.lstsq(E, losses.b[is_equality] * factors, DEPENDENT)[0]
         return cls(basis @ y, basis @ scipy.linalg.null_space(E, DEPENDENT))
 
+    def lengths(self, A: Array) -> Array:
+        """How far each row's r moves in a unit step."""
+        parts = (A[at : at + CHUNK] @ self.basis for at in range(0, len(A), CHUNK))
+        return np.sqrt(np.concatenate([np.empty(0), *map(squared_lengths, parts)]))
+
     def curvature(self, P: Array, A: Array, rows: Index, stiffness: Array) -> Array:
         """That of P and of some rows' squares."""
         curvature = self.basis.T @ P @ self.basis
@@ -80,10 +89,8 @@ class Coordinates:
         return curvature
 
 
-def solve(
-    part: Part, coordinates: Coordinates, guess: Array | None, clock: Clock
-) -> Estimate | None:
-    """The step to the optimum. `guess` has the multipliers that go with r, if that is near."""
+def solve(part: Part, coordinates: Coordinates, limits: Limits, clock: Clock) -> Estimate | None:
+    """The step to the optimum."""
     H, losses, basis = part.curvature, part.losses, coordinates.basis
     slope = part.slope @ basis
     if not len(part.r) or not len(slope):
@@ -105,22 +112,19 @@ def solve(
     r = turn * (part.r - start / losses.stiffness)
     compliance = 1 / losses.stiffness
     caps = losses.upper - losses.lower
-    gamma = None if guess is None else (guess - start) / turn
-    state, size = _first_state(Part(H, slope, A, r, losses), gamma)
+    state, size = _first_state(Part(H, slope, A, r, losses), limits.least_size)
 
     def matrix(rows: Index, roots: Array) -> Array:
         scaled = (A if len(rows) == len(A) else A[rows]) * roots[:, None]
         return scaled.T @ scaled + H
 
     method = Mehrotra(A, H, matrix, slope, r, state, compliance)
-    if not _converges(method, r, clock):
+    if not _converges(method, size, limits, clock):
         return None
-    size = min(size, _usual_size(r))
-    at_zero, at_cap = method.heading_for_zero(caps, size)
-    at_cap &= (caps < np.inf) & (state[GAMMA] > caps / 2)
-    at_zero &= state[GAMMA] < caps / 2
+    at_zero, at_cap = method.heading_for_zero(caps, size) & (state[:SURPLUS] < NEAR_BOUND * caps)
+    at_zero &= state[GAMMA] < NEAR_BOUND * state[GAMMA].max()
     alpha = np.where(at_zero, start, start + turn * state[GAMMA])
-    alpha[at_cap] = losses.upper[at_cap]
+    alpha[at_cap & (caps < np.inf)] = losses.upper[at_cap & (caps < np.inf)]
 
     distance = np.where(at_zero | at_cap, np.abs(r), 0.0)
     nearest = min(np.count_nonzero(distance == 0) + NEAR_ROWS * len(slope), len(r) - 1)
@@ -128,12 +132,13 @@ def solve(
     return Estimate(basis @ method.y, alpha, is_near)
 
 
-def _first_state(part: Part, guess: Array | None) -> tuple[Array, float]:
+def _first_state(part: Part, least_size: float) -> tuple[Array, float]:
     """And the usual size of r."""
     H, slope, A, r, losses = part
     caps = losses.upper - losses.lower
     is_endless = caps == np.inf
-    size = _usual_size(r[~losses.is_hard]) or _usual_size(r) or 1.0
+    size = float(np.abs(r if losses.is_hard.all() else r[~losses.is_hard]).mean())
+    size = max(size, least_size) or 1.0
     gamma = caps / 2
     if is_endless.any():
         reach = length(A.ravel()) / len(A) ** 0.5 + TINY
@@ -141,37 +146,27 @@ def _first_state(part: Part, guess: Array | None) -> tuple[Array, float]:
         usual = max(force / reach / len(A) ** 0.5, float(gamma[~is_endless].max(initial=0.0)))
         gamma[is_endless] = losses.stiffness[is_endless] * size
         gamma[losses.is_hard] = usual or 1.0
-    gamma = np.maximum(gamma, TINY**0.25)  # a row of no cost has no room
     caps = np.where(is_endless, ENDLESS * gamma, 2 * gamma)
-    clearance = size
-    if guess is not None:
-        gamma = np.where(losses.is_hard, gamma, (1 - TRUST) * gamma + TRUST * guess)
-        clearance = NEAR_CLEARANCE * size
     excess = r - gamma / losses.stiffness
     state = np.array([gamma, caps - gamma, np.maximum(-excess, 0), np.maximum(excess, 0)])
-    state[SURPLUS:] += clearance
+    state[SURPLUS:] += size
     # A far bound must not swamp the gap, and an endless box has no second side.
     state[GAMMA, is_endless] *= np.minimum(FAR * size / state[SURPLUS, is_endless], 1.0)
     state[SLACK, is_endless] = (state[GAMMA] * state[SURPLUS] / caps)[is_endless]
     return state, size
 
 
-def _converges(method: Mehrotra, r: Array, clock: Clock) -> bool:
-    """Whether the gap falls far below the products of the multipliers with the excesses r."""
+def _converges(method: Mehrotra, size: float, limits: Limits, clock: Clock) -> bool:
+    """Whether the gap falls far below the multipliers times the usual size of r."""
     residual = 1.0
     first_gap = method.gap
     for _ in range(MAX_ITERATIONS):
         if not (clock.tick("interior point") and method.advance()):
             break
         residual *= 1 - method.reach
-        if not method.gap < ENDLESS**0.5 * first_gap:
+        if not method.gap < ENDLESS**0.5 * first_gap or length(method.y) > limits.longest:
             return False
-        scale = max(min(first_gap, method.total * _usual_size(r)), TOLERANCE * first_gap)
-        if residual <= TOLERANCE and method.gap <= TOLERANCE * scale:
+        scale = max(min(first_gap, method.total * size), STUCK_NEAR * first_gap)
+        if residual <= limits.tolerance and method.gap <= limits.tolerance * scale:
             return True
     return residual <= STUCK_NEAR and method.gap <= STUCK_NEAR * first_gap and not clock.expired
-
-
-def _usual_size(r: Array) -> float:
-    sizes = np.abs(r[where(r != 0)])
-    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else 0.0

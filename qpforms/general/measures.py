@@ -14,13 +14,15 @@ from qpforms.numerics.arrays import EPS, TINY, Array, Mask, join, length, square
 
 # The gap's divisor is at least this many times what rounding x can do to the objective.
 ROUNDING_FLOOR = 1e9
-# Where the optimum is 0 to rounding, the divisor is the terms that are linear in x, plus
+# Where the optimum is 0 to rounding, it is the terms that are linear in x, plus
 # this share of those that change with its square. A gap of 1e-8 then gives x 7 digits.
 SQUARES_SHARE = 1e-6
+# A value counts as at least this share of the largest, whose rounding may spill over into it.
+LEAST_SHARE = 1e-6
 
 
 def objective(form: GeneralForm, x: Array, r: Array) -> tuple[float, float]:
-    """The objective at x, given its accurate r, and a bound on its error. Hard rows are let pass."""
+    """The objective at x, given its accurate r, and a bound on its error. Hard rows count 0."""
     _, lower, upper, stiffness, _ = form.losses
     slope = np.where(r > 0, upper, lower)
     is_broken = np.isinf(slope)
@@ -39,11 +41,13 @@ def objective_size(form: GeneralForm, pair: Pair, value: float) -> float:
         x = np.full(form.n, _least_reach(form))
     is_free = (alpha > losses.lower) & (alpha < losses.upper)
     rows = where(is_free)
-    terms = abs(form.A[rows]) @ x
+    A = form.A[rows]
+    terms = abs(A) @ x
     stiffness, width = losses.stiffness[rows], (losses.upper - losses.lower)[rows]
     is_curved = stiffness < np.inf
-    slopes = np.where(width < np.inf, width, np.abs(alpha[rows]))
-    linear = float(slopes[~is_curved] @ terms[~is_curved])
+    is_hard = losses.is_hard[rows]
+    is_kinked = ~(is_hard | is_curved)
+    linear = float(width[is_kinked] @ terms[is_kinked] + np.abs((alpha[rows] * is_hard) @ A) @ x)
     in_P = float(x @ (form.P_sizes @ x))
     squares = in_P + float(stiffness[is_curved] @ terms[is_curved] ** 2)
     rounding = EPS * linear + EPS**2 * squares
@@ -134,8 +138,8 @@ def residuals(qp: CanonicalQP, at: Restored, objective_size: float) -> Residual:
     z_sizes = _spread(A.T, np.abs(z), terms, n)
     row_terms = A.times(x_sizes, m) + np.abs(qp.b)
     # With no multipliers at all, a gradient matters by what it does to the objective.
-    terms += A.T.times(z_sizes, n) + objective_size / (x_sizes + TINY) * (x_sizes > 0)
-    z_sizes += objective_size / (row_terms + TINY) * (row_terms > 0)
+    terms += A.T.times(z_sizes, n) + objective_size / np.where(x_sizes > 0, x_sizes, np.inf)
+    z_sizes += objective_size / np.where(row_terms > 0, row_terms, np.inf)
     violation = np.where(qp.signed, np.maximum(-slack, 0.0), np.abs(slack))
     return Residual(
         np.abs(total) / (terms + TINY),
@@ -149,4 +153,5 @@ def _spread(A: Entries, sizes: Array, constants: Array, height: int) -> Array:
     """Each size, or what it would take to match the other terms in its rows."""
     terms = A.times(sizes, height) + constants
     squares = np.bincount(A.columns, A.values**2, len(sizes))
-    return np.maximum(sizes, A.T.times(terms, len(sizes)) / (squares + TINY))
+    matching = A.T.times(terms, len(sizes)) / (squares + TINY)
+    return np.maximum(np.maximum(sizes, matching), LEAST_SHARE * sizes.max(initial=0.0))

@@ -25,6 +25,7 @@ TIGHT, ROOMY = 1e-26, 1e-25
 NUDGE = 1e-21
 # The multipliers of this many rows for each linear variable, and some, may leave their bounds.
 NUDGED_ROWS, SPARE_ROWS = 4, 20
+FAR = 1e3  # a row this far from its kink, against any row's terms, would cost too much
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,6 +224,7 @@ def _inward_step(form: GeneralForm, pair: Pair, is_linear: Mask, clock: Clock) -
     M = form.A[:, is_linear]
     is_useful = (abs(M) @ np.ones(M.shape[1]) > 0) & (losses.lower < losses.upper)
     distance = np.abs(form.A @ x - losses.b - alpha / losses.stiffness)
+    is_useful &= distance <= FAR * (form.magnitudes @ np.abs(x) or 1.0)
     rows = [where(is_useful & (sides == 0))]
     leaning = np.sign(M @ np.cos(np.arange(M.shape[1]))) * sides
     for lean in (-1.0, 1.0):  # a correction needs rows that push each way

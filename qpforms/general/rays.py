@@ -38,7 +38,7 @@ class _Pivots(Clock):
 def conflict(qp: CanonicalQP, clock: Clock) -> Array | None:
     """The rounding of a z, not negative on the inequalities, with Aᵀz = 0 and bᵀz < 0."""
     can_conflict = _can_conflict(qp)
-    part = qp.take(can_conflict).written_out()
+    part = qp.take(np.flatnonzero(can_conflict)).written_out()
     k = part.equalities
     rhs = np.append(np.zeros(len(qp.c)), -1.0)
     sides = sp.hstack([part.A.T, -part.A[:k].T])

@@ -57,6 +57,14 @@ class Reduction:
         own = len(self.shrunk.entries.values) + self.qp.P.nnz
         return own + sum(each.X.size for each in self.qp.products)
 
+    @cached_property
+    def is_far(self) -> Mask:
+        """The form's rows that are far inequalities."""
+        is_far = np.zeros(len(self.shrunk.has_row), dtype=np.bool_)
+        is_far[: len(self.qp.b)] = self.qp.is_far
+        losses = self.shrunk.losses
+        return (is_far & losses.is_hard & (losses.lower == 0))[self.rows]
+
     @property
     def is_dense(self) -> bool:
         m, n = len(self.rows), len(self.columns)
@@ -129,6 +137,9 @@ class Reduction:
         curvature = self.qp.P.diagonal()[shrunk.squared] if len(shrunk.squared) else np.empty(0)
         alpha = np.zeros((2, len(shrunk.has_row)))
         alpha[:, : z.shape[1]] = z
+        first, second = self.qp.opposites
+        if len(first):
+            alpha[:, first] = precise.add(z[:, first], -z[:, second])
         squares = slice(z.shape[1], z.shape[1] + len(curvature))
         alpha[:, squares] = precise.times(x[:, shrunk.squared], precise.widen(curvature))
         wide = np.zeros((2, len(shrunk.has_column)))

@@ -1,10 +1,11 @@
 """From an approximate optimum to one that meets the KKT conditions to about 30 digits.
 
-Guess which rows are free, and take Newton steps with precise residuals. Where a step would carry a
-multiplier out of its box, or a row across its kink, go only that far and change the guess.
+This is the proximal method of multipliers (Rockafellar, 1976). Each round takes the residuals in
+double-double, and finds the correction in floats, by Newton's method with an exact line search.
+Once the free rows are known a round is one solve, as in iterative refinement.
 """
 
-from dataclasses import dataclass
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -12,29 +13,33 @@ import numpy as np
 from qpforms.general.form import GeneralForm, Pair
 from qpforms.general.newton import Newton, Units
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import EPS, TINY, Array, Mask, where
+from qpforms.numerics.arrays import EPS, Array, where
 from qpforms.numerics.clock import Clock
 
-STAGE = "refining"
-# Ridges in turn. The first suits a singular system, and the later an ill-conditioned one.
-RIDGES = (1e-11, 1e-15, 1e-21, 1e-27)
+# Ridges in turn. The first suits a degenerate program, and the later an ill-conditioned one.
+RIDGES = (1e-9, 1e-12, 1e-16, 1e-21, 1e-27)
 # Residuals against their terms: as small as double-doubles get, small enough to show that the
-# equations have a solution, and what the rounding of a program's constants can leave.
-CONVERGED, SOLVED, ROUNDING = 1e-30, 1e-24, 4 * EPS
+# conditions have a solution, and what the rounding of a program's constants can leave.
+CONVERGED, SOLVED, ROUNDING = 1e-30, 1e-24, 2 * EPS
 # In the equations' units, a value below this is only the noise of the others.
-NOISE = 1e-27
-HUGE_STEP = 1e150  # whose square would overflow
-DOUBT = 1.0
-# A step must cut the residual to this share, or the ridge is in the way.
+NOISE = 1e-29
+# A round must cut the residual to this share, or the ridge is in the way.
 PROGRESS = 0.1
-MAX_STEPS, MAX_CHANGES = 12, 60
-# Rows that block a step within this factor of the first, or this early, change along with it.
-TOGETHER, EARLY = 10.0, 1e-3
+# A row that is on the wrong side by this share of the residual is left to the next round.
+NEGLIGIBLE = 1e-4
+# Factorisations in the first try, and in the second, which starts with larger ridges. Once the
+# residuals are down to rounding, a sparse form gets few more, and a dense one several.
+FIRST_TRY, SECOND_TRY, AFTER_ROUNDING = 16, 150, (2, 12)
+GENTLE = (1e-2, 1e-4, 1e-6)
+# Residuals this small against the constants alone are not hidden by huge values that cancel.
+GROUNDED = 1e-12
+HUGE_STEP = 1e150  # whose square would overflow
 
 
 class Refined(NamedTuple):
     pair: Pair
     residual: float  # the worst, against its terms
+    is_grounded: bool = True
 
     @property
     def is_solved(self) -> bool:
@@ -42,136 +47,211 @@ class Refined(NamedTuple):
 
 
 def refine(form: GeneralForm, x: Array, alpha: Array, clock: Clock) -> Refined | None:
-    """The best point found that keeps every sign, if its residuals are at most of rounding."""
+    """The best point found, if its residuals are at most of the size of rounding."""
+    alpha = np.clip(alpha, form.losses.lower, form.losses.upper)
+    found = _from(form, x, alpha, RIDGES, FIRST_TRY, clock)
+    if found is None:
+        return _from(form, x, alpha, GENTLE + RIDGES, SECOND_TRY, clock)
+    if found.is_grounded:
+        return found
+    # Where multipliers are not unique, a solver may have let them run away.
+    modest = np.where(
+        form.losses.is_hard, np.clip(0.0, form.losses.lower, form.losses.upper), alpha
+    )
+    return _from(form, x, modest, GENTLE + RIDGES, SECOND_TRY, clock) or found
+
+
+def _from(
+    form: GeneralForm,
+    x: Array,
+    alpha: Array,
+    ridges: tuple[float, ...],
+    allowance: int,
+    clock: Clock,
+) -> Refined | None:
+    b, lower, upper, stiffness, _ = form.losses
+    r = form.A @ x - b
+    alpha = form.losses.multipliers(r, alpha)
     units = Units.of(form, x, alpha)
-    search = _Search(form, units, _guess(form, units, x, alpha))
+    # A row is taken to be on a bound if its excess outweighs its multiplier's distance from there.
+    pushed = alpha + (r - alpha / stiffness) * (units.alpha / units.excess)
+    corrector = _Corrector(form, units, _sides(pushed, lower, upper), clock, allowance)
+    best = _iterate(corrector, _Anchor.at(form, units, Pair.of(x, alpha)), ridges)
+    return best and Refined(best.pair, best.residual, best.is_grounded(form, units))
+
+
+def _iterate(
+    corrector: "_Corrector", now: "_Anchor", ridges: tuple[float, ...]
+) -> "_Anchor | None":
+    form, units = corrector.form, corrector.units
     best = None
-    changes = best_changes = 0
-    ridges = list(RIDGES)
-    while ridges and changes < MAX_CHANGES and not clock.expired:
-        try:
-            has_changed = search.iterate(ridges[0])
-        except np.linalg.LinAlgError:
+    for ridge in ridges:
+        corrector.use(ridge)
+        slow_rounds = 0
+        while slow_rounds < (2 if best is None else 1):
+            if (pair := corrector.corrected(now)) is None:
+                return best
+            before, now = now, _Anchor.at(form, units, pair)
+            if now.residual <= (ROUNDING if best is None else PROGRESS * best.residual):
+                best = now
+                corrector.allowance = min(corrector.allowance, AFTER_ROUNDING[form.is_dense])
+            if now.residual <= CONVERGED:
+                return best
+            slow_rounds += not now.residual <= PROGRESS * before.residual
+        if best is not None and best.residual <= SOLVED:
             break
-        if has_changed:
-            changes += 1
-            if best is not None and changes > best_changes + 2:
-                break
-            continue
-        if search.now.residual <= (ROUNDING if best is None else PROGRESS * best.residual):
-            best, best_changes = (
-                Refined(_in_box(form, search.now.pair), search.now.residual),
-                changes,
-            )
-        if best is not None and best.is_solved:
-            break
-        ridges.pop(0)
     return best
 
 
-class _Guess(NamedTuple):
-    pair: Pair
-    side: Array  # −1 and 1 for rows on their lower and upper bounds, and 0 for free ones
+class _Anchor(NamedTuple):
+    """A point with its precise residuals."""
 
-
-def _guess(form: GeneralForm, units: Units, x: Array, alpha: Array) -> _Guess:
-    """A row is on a bound if its excess outweighs its multiplier's distance from there."""
-    b, lower, upper, stiffness, _ = form.losses
-    r = form.A @ x - b
-    alpha = form.losses.multipliers(r, np.clip(alpha, lower, upper))
-    pushed = alpha + (r - alpha / stiffness) * (units.alpha / units.excess)
-    side = np.where(pushed <= lower, -1.0, np.where(pushed >= upper, 1.0, 0.0))
-    return _Guess(Pair.of(x, np.where(side < 0, lower, np.where(side > 0, upper, alpha))), side)
-
-
-@dataclass(frozen=True, eq=False)
-class _Iterate:
     pair: Pair
     gradient: Array
     excess: Array
+    lowest: Array  # the changes to α that its box allows
+    highest: Array
     residual: float
 
-
-class _Search:
-    def __init__(self, form: GeneralForm, units: Units, guess: _Guess) -> None:
-        self.form = form
-        self.units = units
-        self.side = guess.side
-        self.now = self._at(guess.pair)
-
-    def _at(self, pair: Pair) -> _Iterate:
-        form, units = self.form, self.units
+    @classmethod
+    def at(cls, form: GeneralForm, units: Units, pair: Pair) -> "_Anchor":
         x, alpha = pair.x[0], pair.alpha[0]
         gradient = form.gradient(pair)
         excess = form.excess(form.residuals(pair.x), pair.alpha)
-        by_column = np.abs(gradient) / (form.column_terms(x, alpha) + EPS * units.gradient)
-        by_row = np.abs(excess) / (form.row_terms(x) + EPS * units.excess)
-        residual = max(by_column.max(initial=0.0), by_row[self.side == 0].max(initial=0.0))
-        return _Iterate(pair, gradient, excess, residual if residual < np.inf else np.inf)
+        above, below = form.losses.room(pair.alpha)
+        inward = np.abs(excess) * (np.where(excess > 0, below, above) > 0)
+        by_column = np.abs(gradient) / (form.column_terms(x, alpha) + units.gradient)
+        by_row = inward / (form.row_terms(x) + units.excess)
+        residual = float(np.max([by_column.max(initial=0.0), by_row.max(initial=0.0)]))
+        return cls(pair, gradient, excess, -above, below, residual)
 
-    def iterate(self, ridge: float) -> bool:
-        """Step while that pays. Return whether a row has changed sides."""
-        free = where(self.side == 0)
-        newton = Newton(self.form, free, self.units, ridge)
-        for count in range(MAX_STEPS):
-            before = self.now
-            dx, d_free = newton.step(before.gradient, before.excess[free])
-            d_alpha = np.zeros(self.form.m)
-            d_alpha[free] = d_free
-            if not np.abs(dx).sum() + np.abs(d_alpha).sum() < HUGE_STEP:
-                raise np.linalg.LinAlgError
-            after = self._at(self._moved(dx, d_alpha))
-            shares = self._shares(after)
-            if (share := shares.min(initial=np.inf)) < np.inf:
-                self._change(shares <= max(TOGETHER * share, EARLY), share * dx, share * d_alpha)
-                return True
-            self.now = after
-            is_slow = count > 0 and after.residual > PROGRESS * before.residual
-            if after.residual <= CONVERGED or is_slow:
-                break
-        return False
+    def is_grounded(self, form: GeneralForm, units: Units) -> bool:
+        x, alpha = self.pair.x[0], self.pair.alpha[0]
+        is_free = (self.lowest < 0) & (self.highest > 0)
+        inward = self.excess * np.where(self.excess > 0, self.highest > 0, self.lowest < 0)
+        sides = _largest(form.losses.b * is_free, units.excess)
+        forces = np.abs(form.c[0, :-1]) + np.abs(form.P @ x)
+        forces += np.abs(alpha * ~form.losses.is_hard) @ form.A_sizes
+        is_feasible = _largest(inward, units.excess) <= max(GROUNDED * sides, 10 * NOISE)
+        allowed = GROUNDED * _largest(forces, units.gradient) or SOLVED
+        return is_feasible and _largest(self.gradient, units.gradient) <= allowed
 
-    def _moved(self, dx: Array, d_alpha: Array) -> Pair:
-        x = precise.add(self.now.pair.x, dx)
-        x[:, np.abs(x[0]) <= NOISE * self.units.x] = 0.0
-        alpha = precise.add(self.now.pair.alpha, d_alpha)
-        alpha[:, (np.abs(alpha[0]) <= NOISE * self.units.alpha) & (self.side == 0)] = 0.0
+
+class _Step(NamedTuple):
+    x: Array
+    pull: Array  # the change to α that each row would make if it had no box
+
+
+class _Corrector:
+    """Minimises the augmented Lagrangian around an anchor, and remembers which rows were free."""
+
+    def __init__(
+        self, form: GeneralForm, units: Units, sides: Array, clock: Clock, allowance: int
+    ) -> None:
+        self.form = form
+        self.units = units
+        self.sides = sides
+        self.clock = clock
+        self.allowance = allowance
+
+    def use(self, ridge: float) -> None:
+        units, stiffness = self.units, self.form.losses.stiffness
+        self.ridge = ridge
+        self.gives = np.where(stiffness < np.inf, 1 / stiffness, ridge * units.excess / units.alpha)
+        self.newton: Newton | None = None
+
+    def corrected(self, anchor: _Anchor) -> Pair | None:
+        """None if the time or the factorisations have run out, or the equations are singular."""
+        step = None
+        while True:
+            if (goal := self._newton_step(anchor)) is None:
+                return None
+            if self._fits(anchor, goal):
+                return self._moved(anchor, goal)
+            if step is None:
+                step, inside = goal, goal.pull
+            else:
+                step, inside = self._searched(anchor, step, goal)
+            sides = _sides(inside, anchor.lowest, anchor.highest)
+            if np.array_equal(sides, self.sides):
+                return self._moved(anchor, step)
+            self.sides, self.newton = sides, None
+
+    def _newton_step(self, anchor: _Anchor) -> _Step | None:
+        """The minimum, if the rows keep their present sides."""
+        form, free = self.form, where(self.sides == 0)
+        if self.newton is None:
+            if not (self.allowance and self.clock.tick("refining")):
+                return None
+            self.allowance -= 1
+            try:
+                self.newton = Newton(form, free, self.units, self.ridge)
+            except np.linalg.LinAlgError:
+                return None
+        to_bound = np.where(self.sides < 0, anchor.lowest, anchor.highest)
+        to_bound[free] = 0.0
+        gradient = anchor.gradient + to_bound @ form.A if to_bound.any() else anchor.gradient
+        dx, d_alpha = self.newton.step(gradient, anchor.excess[free])
+        if not np.abs(dx).sum() + np.abs(d_alpha).sum() < HUGE_STEP:
+            return None
+        pull = (anchor.excess + form.A @ dx) / self.gives
+        pull[free] = d_alpha
+        return _Step(dx, pull)
+
+    def _fits(self, anchor: _Anchor, step: _Step) -> bool:
+        """Whether no row is much on another side than was assumed."""
+        allowed = np.clip(step.pull, anchor.lowest, anchor.highest)
+        assumed = np.where(self.sides < 0, anchor.lowest, anchor.highest)
+        is_free = self.sides == 0
+        assumed[is_free] = step.pull[is_free]
+        weights = np.where(is_free, 1 / self.units.alpha, self.gives / self.units.excess)
+        worst = (np.abs(allowed - assumed) * weights).max(initial=0.0)
+        return worst <= max(NEGLIGIBLE * min(anchor.residual, ROUNDING**0.5), NOISE)
+
+    def _searched(self, anchor: _Anchor, start: _Step, goal: _Step) -> tuple[_Step, Array]:
+        """The lowest point on the way, and pulls from the middle of the piece that it lies on."""
+        dx, change = goal.x - start.x, goal.pull - start.pull
+        bend = self.form.P @ dx + self.ridge * self.units.gradient / self.units.x * dx
+        weights = self.gives * change
+        assumed = np.where(self.sides < 0, anchor.lowest, anchor.highest)
+        assumed = np.where(self.sides == 0, goal.pull, assumed)
+
+        def slope(share: float) -> float:  # which would be 0 at the goal if no row changed sides
+            pull = np.clip(start.pull + share * change, anchor.lowest, anchor.highest)
+            return (share - 1) * float(bend @ dx) + float(weights @ (pull - assumed))
+
+        with np.errstate(all="ignore"):
+            kinks = (np.array([anchor.lowest, anchor.highest]) - start.pull) / change
+        kinks = np.concatenate([[0.0], np.sort(kinks[(kinks > 0) & (kinks < 1)]), [1.0]])
+        after = bisect_left(kinks, 0.0, 1, len(kinks) - 1, key=slope)
+        low, high = kinks[after - 1 : after + 1]
+        falling, rising = slope(low), slope(high)
+        share = high if rising <= 0 else low
+        if falling < 0 < rising:
+            share = low + (high - low) * falling / (falling - rising)
+        lowest = _Step(start.x + share * dx, start.pull + share * change)
+        return lowest, start.pull + (low + high) / 2 * change
+
+    def _moved(self, anchor: _Anchor, step: _Step) -> Pair:
+        losses, units = self.form.losses, self.units
+        x = precise.add(anchor.pair.x, step.x)
+        x[:, np.abs(x[0]) <= NOISE * units.x] = 0.0
+        alpha = precise.add(anchor.pair.alpha, np.where(self.sides == 0, step.pull, 0.0))
+        alpha[:, np.abs(alpha[0]) <= NOISE * units.alpha] = 0.0
+        above, below = losses.room(alpha)
+        for end, is_there in (
+            (losses.lower, (self.sides < 0) | (above <= NOISE * units.alpha)),
+            (losses.upper, (self.sides > 0) | (below <= NOISE * units.alpha)),
+        ):
+            alpha[0, is_there] = end[is_there]
+            alpha[1, is_there] = 0.0
         return Pair(x, alpha)
 
-    def _shares(self, after: _Iterate) -> Array:
-        """How much of the step to `after` each row allows, where that is not all of it."""
-        units, losses = self.units, self.form.losses
-        old_room, new_room = losses.room(self.now.pair.alpha), losses.room(after.pair.alpha)
-        nearer = new_room.argmin(axis=0), np.arange(self.form.m)
-        is_free = self.side == 0
-        old = np.where(is_free, old_room[nearer], self.side * self.now.excess)
-        new = np.where(is_free, new_room[nearer], self.side * after.excess)
-        # A row that is wrong by less than the present error may yet come right.
-        doubt = max(NOISE, min(after.residual, EPS) * DOUBT)
-        is_wrong = new < -doubt * np.where(is_free, units.alpha, units.excess)
-        is_wrong &= losses.lower < losses.upper
-        shares = np.full(self.form.m, np.inf)
-        ahead = np.maximum(old[is_wrong], 0.0)
-        shares[is_wrong] = ahead / (ahead - new[is_wrong] + TINY)
-        return shares
 
-    def _change(self, is_changed: Mask, dx: Array, d_alpha: Array) -> None:
-        lower, upper = self.form.losses.lower, self.form.losses.upper
-        pair = self._moved(dx, d_alpha)
-        is_bound = is_changed & (self.side == 0)
-        above, below = self.form.losses.room(pair.alpha)
-        self.side[is_changed] = 0.0
-        self.side[is_bound] = np.where(above <= below, -1.0, 1.0)[is_bound]
-        pair.alpha[0, is_bound] = np.where(self.side < 0, lower, upper)[is_bound]
-        pair.alpha[1, is_bound] = 0.0
-        self.now = self._at(pair)
+def _largest(values: Array, units: Array) -> float:
+    return float(np.abs(values / units).max(initial=0.0))
 
 
-def _in_box(form: GeneralForm, pair: Pair) -> Pair:
-    """With the multipliers that noise has left outside their box put on it."""
-    losses = form.losses
-    alpha = pair.alpha.copy()
-    for end, room in zip((losses.lower, losses.upper), losses.room(alpha), strict=True):
-        alpha[0, room < 0] = end[room < 0]
-        alpha[1, room < 0] = 0.0
-    return Pair(pair.x, alpha)
+def _sides(values: Array, lower: Array, upper: Array) -> Array:
+    """−1 and 1 at or beyond the bounds, and 0 between."""
+    return np.where(values <= lower, -1.0, np.where(values >= upper, 1.0, 0.0))

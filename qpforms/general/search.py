@@ -46,24 +46,27 @@ class Finding:
     @property
     def is_settled(self) -> bool:
         """Whether no other method is likely to show more."""
-        is_solved = self.refined is not None and self.refined.is_solved
-        return is_solved or self.proof is not None or self.has_no_optimum
+        is_grounded = self.refined is not None and self.refined.is_grounded
+        return is_grounded or self.proof is not None or self.has_no_optimum
 
 
 def is_tall(reduction: Reduction) -> bool:
-    m, n = len(reduction.rows), len(reduction.columns)
+    m, n = np.count_nonzero(~reduction.is_far), len(reduction.columns)
     return (
         reduction.is_dense and n <= MAX_NATIVE_COLUMNS and m >= max(ROWS_PER_COLUMN * n, LEAST_ROWS)
     )
 
 
-def by_native(form: GeneralForm, clock: Clock) -> Finding:
+def by_native(reduction: Reduction, clock: Clock) -> Finding:
+    form, is_far = reduction.form, reduction.is_far
     if not form.is_dense:
         form = replace(form, P=form.P.toarray(), A=form.A.toarray())
     with threads.alone(form.n < SHARED_SIDE):
-        if (estimate := locating.locate(form, clock)) is None:
+        alpha, is_near = np.zeros(form.m), np.zeros(form.m, dtype=np.bool_)
+        if (estimate := locating.locate(form.holding(is_far, alpha), clock)) is None:
             return Finding()
-        return _finished(form, Pair.of(estimate.x, estimate.alpha), estimate.is_near, clock)
+        x, alpha[~is_far], is_near[~is_far] = estimate
+        return _finished(form, Pair.of(x, alpha), is_near, clock)
 
 
 def from_estimate(reduction: Reduction, x: Array, z: Array, clock: Clock) -> Finding:
@@ -115,7 +118,7 @@ def by_pivoting(reduction: Reduction, found: Finding, clock: Clock, *, is_asked:
     if found.pair is not None:
         x, z, _ = reduction.restored(found.pair.x, found.pair.alpha[0])
     answer = criss_cross.solve(qp, x, z, clock, np.inf if is_asked else SMALL_PIVOTS)
-    if answer is None or (answer.is_by_rounding and found.refined and not is_asked):
+    if answer is None or (answer.is_by_rounding and found.is_settled and not is_asked):
         return found
     if answer.x is None:
         assert answer.z is not None
