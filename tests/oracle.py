@@ -61,6 +61,8 @@ class Oracle:
 def lemke(M, q):
     """z ≥ 0 with Mz + q ≥ 0 and z·(Mz + q) = 0 for a semidefinite M, or None if there is none."""
     n = len(q)
+    if (q >= 0).all():
+        return 0 * q
     table = np.column_stack([q, np.eye(n, dtype=object), -M, np.full(n, -1, object)]) + Fraction(0)
     basis, artificial = list(range(1, n + 1)), 2 * n + 1
     row, entering = min(range(n), key=lambda i: list(table[i, : n + 1])), artificial

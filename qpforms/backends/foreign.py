@@ -39,7 +39,7 @@ def require_qp(problem: Any) -> None:
 
 def solve(problem: cp.Problem, settings: Settings, *, exact: bool = False) -> Solution:
     require_qp(problem)
-    with settings.clock() as clock:
+    with settings.clock() as clock, search.quietly():
         run = _Search(Compiled(problem), settings, clock, exact)
         judge = run.judge()
         if settings.solver_options and run.answer and not judge.finding.has_no_optimum:
@@ -58,7 +58,7 @@ def solve(problem: cp.Problem, settings: Settings, *, exact: bool = False) -> So
 
 
 def inspect(problem: cp.Problem, settings: Settings, ran: Run) -> Solution:
-    with settings.clock() as clock:
+    with settings.clock() as clock, search.quietly():
         run = _Search(Compiled(problem), settings, clock, exact=False)
         judge = run.judge()
         is_limited = ran.is_limited or clock.expired

@@ -236,6 +236,7 @@ class Judge:
             best = reduction.restored(proof.pair.x, proof.pair.alpha[0]).x
             reach = proof.drift + 2 * ROUNDED * np.abs(proof.pair.x[0])
             apart = np.abs(x - best) + 2 * ROUNDED * np.abs(best) + form.magnitudes @ reach
+            apart += 2 * ROUNDED * np.abs(qp.b[~qp.is_far]).max(initial=0.0)
         share = 0.5 if curvature.any() else 1.0
         curvature[kept] = measures.curvatures(form, is_wanted)[is_caller]
         high, low = proof.pair.x[:, is_caller]

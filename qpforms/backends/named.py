@@ -146,6 +146,8 @@ def _answers(compiled: Compiled, settings: Settings, clock: Clock) -> Iterator[R
     yield answer
     if not settings.solver_options:
         reduction = Reduction.of(compiled.qp, compiled.may_be_slack)
-        if refined := search.from_estimate(reduction, answer.x, answer.z, clock).refined:
+        with search.quietly():
+            refined = search.from_estimate(reduction, answer.x, answer.z, clock).refined
+        if refined is not None:
             x, z, _ = reduction.restored(refined.pair.x, refined.pair.alpha[0])
             yield RawAnswer(x, z, False)

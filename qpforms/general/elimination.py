@@ -19,7 +19,7 @@ import numpy as np
 from qpforms.general.canonical import CanonicalQP, Entries
 from qpforms.general.form import PRECISE, Losses
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import Array, Index, Mask, join, where
+from qpforms.numerics.arrays import TINY, Array, Index, Mask, join, where
 
 # The deepest spelling of a loss takes five rounds. A longer chain is no loss.
 MAX_ROUNDS = 8
@@ -45,6 +45,7 @@ class Eliminator:
         P = qp.P_entries
         self.is_eligible = is_eligible.copy()
         self.is_eligible[P.rows[P.rows != P.columns]] = False
+        self.is_eligible[qp.A_entries.columns[qp.is_far[qp.A_entries.rows]]] = False
         squares = P.take(self.is_eligible[P.rows])
         self.squared = squares.rows  # the column of each row from m on
         count = len(self.squared)
@@ -131,15 +132,12 @@ class Eliminator:
         # The base's other terms become linear costs. The smaller they are, the better.
         weights = np.bincount(rows, np.abs(values), len(self.has_row))
         weights[self._row_lengths() == 1] = 0.0
-        weights += (self.losses.b != 0) * np.finfo(float).tiny
+        weights += np.abs(self.losses.b) * TINY
         survivor, base = np.where(
             weights[rows[first]] >= weights[rows[second]], (first, second), (second, first)
         )
-        is_swapped = ~self._can_merge(survivor, base)
-        if is_swapped.any():
-            survivor, base = np.where(is_swapped, (base, survivor), (survivor, base))
-            can_merge = self._can_merge(survivor, base)
-            survivor, base = survivor[can_merge], base[can_merge]
+        can_merge = self._can_merge(survivor, base)
+        survivor, base = survivor[can_merge], base[can_merge]
 
         # A row takes part in one merge at a time.
         order = np.arange(len(base))

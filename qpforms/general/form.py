@@ -191,6 +191,8 @@ class GeneralForm:
 
         doubt = np.abs(pull) * np.where(is_rounded, 2 * ROUNDED, PRECISE)
         error = np.append(self.magnitudes * doubt.sum(), doubt @ np.abs(b) + ROUNDED * bends.sum())
+        unpulled = where(held[0, :-1] == 0)  # such a column may have no error at all
+        error[unpulled] = doubt @ abs(self.A[:, unpulled][pulling])
         rows = where(~is_held)
         return replace(
             self,

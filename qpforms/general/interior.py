@@ -7,17 +7,17 @@ import numpy as np
 import scipy.linalg
 
 from qpforms.general.form import CHUNK, GeneralForm, Losses
-from qpforms.numerics import definite
-from qpforms.numerics.arrays import TINY, Array, Index, Mask, length, squared_lengths
+from qpforms.numerics import cholesky, definite
+from qpforms.numerics.arrays import TINY, Array, Index, Mask, length, squared_lengths, where
 from qpforms.numerics.clock import Clock
 from qpforms.solvers.primal.mehrotra import GAMMA, MAX_ITERATIONS, SLACK, SURPLUS, Mehrotra
 
 # A method that is stuck this near has found enough for refining.
 STUCK_NEAR = 1e-5
-# A direction that the rows resolve to less than this share is not stretched further.
-LEAST_SPREAD = 1e-7
-# Equalities whose singular values are below this share of the largest are dependent.
+# With columns of unit length, a singular value below this is that of a dependence.
 DEPENDENT = 1e-13
+# This share of the usual curvature keeps steps out of directions that nothing resists.
+RIDGE = 1e-14
 # A box with no upper end gets one this many times its first multiplier.
 ENDLESS = 1e30
 FAR = 10.0  # times the usual r
@@ -60,12 +60,13 @@ class Coordinates:
     def of(cls, form: GeneralForm) -> "Coordinates":
         losses = form.losses
         is_equality = losses.is_hard & losses.is_two_sided
-        gram = form.A.T @ form.A
-        units = definite.unit_factors(gram.diagonal())
-        gram *= units[:, None] * units
-        spreads, directions = np.linalg.eigh(gram + np.diag(gram.diagonal() == 0))
-        spreads = np.sqrt(np.maximum(spreads, LEAST_SPREAD**2 * spreads.max(initial=0.0)))
-        basis = units[:, None] * ((directions / spreads) @ directions.T)
+        used = where(form.magnitudes > 0)
+        R = cholesky.triangular(form.A if len(used) == form.n else form.A[:, used])
+        R, units = definite.with_unit_columns(R)
+        _, spreads, directions = np.linalg.svd(R)
+        spreads[spreads < DEPENDENT] = 1.0
+        basis = np.eye(form.n)
+        basis[np.ix_(used, used)] = units[:, None] * ((directions.T / spreads) @ directions)
         if not is_equality.any():
             return cls(np.zeros(form.n), basis)
         E = form.A[is_equality] @ basis
@@ -116,7 +117,9 @@ def solve(part: Part, coordinates: Coordinates, limits: Limits, clock: Clock) ->
 
     def matrix(rows: Index, roots: Array) -> Array:
         scaled = (A if len(rows) == len(A) else A[rows]) * roots[:, None]
-        return scaled.T @ scaled + H
+        matrix = scaled.T @ scaled
+        matrix.ravel()[:: len(H) + 1] += RIDGE * matrix.trace() / len(H)
+        return matrix + H
 
     method = Mehrotra(A, H, matrix, slope, r, state, compliance)
     if not _converges(method, size, limits, clock):

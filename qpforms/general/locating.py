@@ -127,7 +127,9 @@ class _Level:
         tie = TIED * float(np.abs(r).sum() / self.lengths.sum())
         return (distance <= np.partition(distance, count)[count] + tie) | self._is_broken(r)
 
-    def _solved(self, x: Array, r: Array, is_working: Mask, is_all: bool, tolerance: float) -> Estimate | None:
+    def _solved(
+        self, x: Array, r: Array, is_working: Mask, is_all: bool, tolerance: float
+    ) -> Estimate | None:
         """The optimum with the other rows held on the piece that r puts them on."""
         form, losses = self.form, self.losses
         working = where(is_working)

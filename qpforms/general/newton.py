@@ -15,14 +15,12 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from qpforms.general.form import GeneralForm
-from qpforms.numerics import definite
+from qpforms.numerics import cholesky, definite
 from qpforms.numerics.arrays import Array, Index, join, where
 
 EQUILIBRATIONS = 4
 # From this many rows of a kind for each column, and some, a triangular factor stands in for them.
 CONDENSED_ROWS, SPARE_ROWS = 2, 100
-# Cholesky's factor of their Gram matrix serves if its pivots keep this share of the diagonal.
-SOUND_PIVOT = 1e-4
 
 
 class Units(NamedTuple):
@@ -77,7 +75,7 @@ class Newton:
         if len(self.condensed):
             self.roots = gives[self.condensed] ** -0.5
             self.springs = A[self.condensed] * self.roots[:, None]
-            A = np.vstack([A[self.kept], _triangular(self.springs)])
+            A = np.vstack([A[self.kept], cholesky.triangular(self.springs)])
             gives = join(gives[self.kept], np.ones(form.n))
         self.size = form.n + len(gives)
         self.solve = _factored(P, A, join(np.full(form.n, ridge), -gives))
@@ -101,17 +99,11 @@ class Newton:
         return step[:n] * self.x_units, d_alpha * self.alpha_units
 
 
-def _triangular(A: Array) -> Array:
-    """R with RᵀR = AᵀA."""
-    gram = A.T @ A
-    R, failed = lapack.dpotrf(gram, clean=1)
-    is_sound = not failed and (R.diagonal() ** 2 >= SOUND_PIVOT * gram.diagonal()).all()
-    return R if is_sound else np.asarray(np.linalg.qr(A, "r"))
-
-
 def _factored(P: Any, A: Any, diagonal: Array) -> Callable[[Array], Array]:
     """Raises LinAlgError if rounding has made the matrix singular."""
     n, size = P.shape[0], len(diagonal)
+    if not size:
+        return lambda rhs: rhs
     if isinstance(A, np.ndarray):
         K = np.zeros((size, size), order="F")
         K[:n, :n], K[n:, :n], K[:n, n:] = P, A, A.T

@@ -50,6 +50,11 @@ class Finding:
         return is_grounded or self.proof is not None or self.has_no_optimum
 
 
+def quietly() -> np.errstate:
+    """A search that has no optimum to find may overflow. No NaN passes a test of the proof."""
+    return np.errstate(all="ignore")
+
+
 def is_tall(reduction: Reduction) -> bool:
     m, n = np.count_nonzero(~reduction.is_far), len(reduction.columns)
     return (

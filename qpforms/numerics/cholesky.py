@@ -10,6 +10,8 @@ from qpforms.numerics.arrays import OPERATIONS_PER_VISIT, TINY, Array
 SMALL = 64
 # Ridges, as shares of the diagonal: from just above rounding, in steps that need few tries.
 LEAST_RIDGE, RIDGE_GROWTH = 1e-14, 1e3
+# A factor of a Gram matrix has digits to spare if its pivots keep this share of the diagonal.
+SOUND_PIVOT = 1e-6
 
 
 def cost(side: int) -> float:
@@ -33,6 +35,15 @@ def ridged_factor(matrix: Array, scales: Array | None = None, ridge: float = 0.0
             return factor
         ridge = max(RIDGE_GROWTH * ridge, LEAST_RIDGE)
     return np.full_like(matrix, np.nan)
+
+
+def triangular(A: Array) -> Array:
+    """A square R with RᵀR = AᵀA, by Householder's method if Cholesky's would lose digits."""
+    gram = A.T @ A
+    factor = _lower_factor(gram) if len(gram) else gram
+    if factor is not None and (factor.diagonal() ** 2 >= SOUND_PIVOT * gram.diagonal()).all():
+        return factor.T
+    return np.asarray(np.linalg.qr(np.vstack([A, 0 * gram]), "r"))
 
 
 def solve(factor: Array, rhs: Array) -> Array:

@@ -15,11 +15,11 @@ from sklearn import datasets
 import qpforms as qp
 from qpforms.data.data import Data
 from qpforms.exact import pivoting
-from qpforms.numerics import rationals
 from qpforms.exact.rational_form import Infeasible, Optimum, RationalForm
 from qpforms.exact.space import Space
 from qpforms.form.programs import TABLE
 from qpforms.form.task import Task
+from qpforms.numerics import rationals
 from qpforms.numerics.clock import Clock
 
 
