@@ -1,6 +1,10 @@
 from . import estimators as estimators
 from . import plot as plot
 from .certificate.kkt import Residuals as Residuals
+from .checks.counterexamples import Counterexample as Counterexample
+from .checks.counterexamples import find_counterexample as find_counterexample
+from .checks.equivalence import check_equivalent as check_equivalent
+from .checks.leaving_out import leave_one_out as leave_one_out
 from .checks.propositions import check_proposition_1 as check_proposition_1
 from .checks.propositions import check_proposition_2 as check_proposition_2
 from .checks.propositions import check_proposition_3 as check_proposition_3
@@ -22,6 +26,7 @@ from .estimators.auditing import audit as audit
 from .explorer import explore as explore
 from .form.programs import Program as Program
 from .harness import certify as certify
+from .harness import dual as dual
 from .harness import inspect as inspect
 from .harness import solve as solve
 from .paths.changes import Event as Event
@@ -30,7 +35,6 @@ from .paths.conversion import c_to_nu as c_to_nu
 from .paths.conversion import nu_to_c as nu_to_c
 from .paths.entry import path as path
 from .paths.solution_path import Path as Path
-from .programs.duals import dual as dual
 from .programs.factories import PROGRAMS as PROGRAMS
 from .programs.factories import build as build
 from .programs.factories import hard_margin as hard_margin

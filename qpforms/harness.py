@@ -1,4 +1,4 @@
-"""Solve a Problem, read one that is already solved, or judge a candidate from anywhere."""
+"""Solve a Problem, read one that is already solved, judge a candidate, or take its dual."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qpforms import engine
-from qpforms.backends import dispatch, foreign
+from qpforms.backends import dispatch, foreign, lagrange
 from qpforms.data import frames, inputs
 from qpforms.engine import Settings
 from qpforms.errors import InputError
@@ -18,6 +18,7 @@ from qpforms.form.programs import Program, offset_signs
 from qpforms.form.task import Task
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import Array
+from qpforms.programs import duals
 from qpforms.programs.problem import Problem
 from qpforms.programs.values import Values, in_feature_space
 from qpforms.results.candidate import Candidate
@@ -186,6 +187,42 @@ def certify(
     solution = engine.judge(task, candidate, Run("candidate"), settings.tol)
     warn_unless_certified(solution)
     return solution
+
+
+def dual(problem: cp.Problem) -> cp.Problem:
+    """The Lagrange dual of a convex QP; the lecture's 31.17 for the soft margin.
+
+    Parameters
+    ----------
+    problem : cvxpy.Problem
+        A factory's Problem, whose Parameters the dual shares, or any other convex QP, at its
+        Parameters' present values.
+
+    Returns
+    -------
+    cvxpy.Problem
+        Its optimal value is the primal's, and its variables are the primal's multipliers.
+
+        A factory's dual has the variable `alpha`, and constraints labelled `lower`, `upper` and
+        `balance`. The multipliers of `upper` are ξ, and that of `balance` is b, or −ρ. A program
+        with two offsets also has `mass`, which fixes Σα, and whose multiplier is −ρ or ε.
+
+        Any other has a variable for each constraint, named by its label; `alpha` for hinges that
+        are written with `cp.pos`; and `auxiliary` for the other constraints that cvxpy adds.
+
+    Examples
+    --------
+    >>> import qpforms as qp
+    >>> x = cp.Variable(name="x")
+    >>> primal = cp.Problem(cp.Minimize(x**2), [(x >= 3).set_label("floor")])
+    >>> solution = qp.solve(qp.dual(primal))
+    >>> solution.objective, solution.primal["floor"]
+    (9.0, 6.0)
+    """
+    if isinstance(problem, Problem):
+        return duals.of_program(problem.statement)
+    foreign.require_qp(problem)
+    return lagrange.dual(problem)
 
 
 def _last_run(problem: cp.Problem) -> Run:

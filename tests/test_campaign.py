@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from campaign import judge
+from campaign import any_qp, judge
 from campaign.__main__ import hunt, report
 from campaign.cases import Case, draw
 from campaign.truth import Program, Space
@@ -18,6 +18,11 @@ import qpforms as qp
 
 def test_a_slice_meets_every_requirement():
     assert report((seed, judge.examine(draw(seed, IN_THE_NOTE))) for seed in range(120))
+
+
+@pytest.mark.parametrize("first", [0, 200, 600])
+def test_any_qp_makes_no_false_claim(first):
+    assert not [miss for seed in range(first, first + 42) for miss in any_qp.examine(seed).misses]
 
 
 def test_the_other_four_programs_make_no_false_claim():

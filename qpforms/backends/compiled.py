@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from qpforms.backends.products import StandIn, without_products
 from qpforms.errors import InputError
 from qpforms.general import convexity
-from qpforms.general.canonical import CanonicalQP, Product
+from qpforms.general.canonical import CanonicalQP, TallProduct
 from qpforms.numerics.arrays import Array, Index, Mask, dense, where
 
 # cvxpy keeps its compilation in a tensor with about this many entries at most: one for each entry
@@ -26,7 +26,7 @@ _rewritten: "weakref.WeakKeyDictionary[cp.Problem, tuple[cp.Problem, list[StandI
 _rewritten = weakref.WeakKeyDictionary()
 
 
-class Block(NamedTuple):
+class NamedPart(NamedTuple):
     """A variable's canonical columns or a constraint's rows, in its shape. −1 stands for none."""
 
     name: str
@@ -68,7 +68,7 @@ class Compiled:
             )
         P = sp.csc_array(data.get("P", (len(c), len(c))))
         products = tuple(
-            Product(self._columns(output), X, self._columns(vector))
+            TallProduct(self._columns(output), X, self._columns(vector))
             for output, X, vector in stand_ins
         )
         constant = float(inverse[-1]["offset"])
@@ -89,7 +89,7 @@ class Compiled:
         return slice(start, start + size)
 
     @cached_property
-    def variables(self) -> list[Block]:
+    def variables(self) -> list[NamedPart]:
         blocks = []
         for variable in self.problem.variables():
             places = np.arange(0)
@@ -100,7 +100,7 @@ class Compiled:
                 spread = recover_value_for_leaf(variable, places + 1.0, project=False)
                 places = dense(spread).astype(np.intp) - 1
             blocks.append(
-                Block(variable.name(), places.reshape(variable.shape, order="F"), variable)
+                NamedPart(variable.name(), places.reshape(variable.shape, order="F"), variable)
             )
         return _named_apart(blocks)
 
@@ -114,17 +114,17 @@ class Compiled:
         return rows
 
     @cached_property
-    def constraints(self) -> list[Block]:
+    def constraints(self) -> list[NamedPart]:
         """The Problem's own, and then the bounds that its variables were declared with."""
         renamed = self._chain.compose_constr_id_map()
         blocks = []
         for position, each in enumerate(self.problem.constraints):
             rows = self._rows_by_id.get(renamed.get(each.id, each.id), np.full(each.size, -1))
             name = each.label or f"constraint_{position}"
-            blocks.append(Block(name, rows.reshape(each.shape, order="F"), each))
+            blocks.append(NamedPart(name, rows.reshape(each.shape, order="F"), each))
         return _named_apart(blocks + self._declared_bounds())
 
-    def _declared_bounds(self) -> list[Block]:
+    def _declared_bounds(self) -> list[NamedPart]:
         step = next(each for each in self._chain.reductions if isinstance(each, CvxAttr2Constr))
         copies = set(step._cons_id_map.values())
         if not (step._variables or copies):
@@ -137,7 +137,7 @@ class Compiled:
             row_of[columns[is_on_side]] = rows[is_on_side]
             for variable in self.variables:
                 if ((places := variable.of(row_of)) >= 0).any():
-                    blocks.append(Block(f"{variable.name} {side}", places, None))
+                    blocks.append(NamedPart(f"{variable.name} {side}", places, None))
         return blocks
 
     def _mask(self, places: list[Index], size: int | None = None) -> Mask:
@@ -221,9 +221,9 @@ def on_callers_rows(owner: cp.Variable | cp.Constraint | None, values: NDArray) 
     return full
 
 
-def _named_apart(blocks: list[Block]) -> list[Block]:
+def _named_apart(blocks: list[NamedPart]) -> list[NamedPart]:
     """A repeated name gets its position as a suffix."""
-    named: dict[str, Block] = {}
+    named: dict[str, NamedPart] = {}
     for position, block in enumerate(blocks):
         name = f"{block.name}_{position}" if block.name in named else block.name
         named[name] = block._replace(name=name)

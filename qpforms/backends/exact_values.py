@@ -5,7 +5,7 @@ from typing import Any
 import flint
 import numpy as np
 
-from qpforms.backends.compiled import Block, Compiled, on_callers_rows
+from qpforms.backends.compiled import Compiled, NamedPart, on_callers_rows
 from qpforms.general.criss_cross import Answer
 from qpforms.numerics import rationals
 from qpforms.numerics.rationals import Rationals
@@ -31,7 +31,7 @@ def named(compiled: Compiled, answer: Answer) -> Exact:
     )
 
 
-def _by_name(blocks: list[Block], values: Rationals) -> dict[str, Any]:
+def _by_name(blocks: list[NamedPart], values: Rationals) -> dict[str, Any]:
     padded = np.append(values, flint.fmpq(0))
     return {each.name: _nested(on_callers_rows(each.owner, each.of(padded))) for each in blocks}
 

@@ -38,6 +38,10 @@ def require_qp(problem: Any) -> None:
 
 
 def solve(problem: cp.Problem, settings: Settings, *, exact: bool = False) -> Solution:
+    return judged(problem, settings, exact=exact)[0]
+
+
+def judged(problem: cp.Problem, settings: Settings, *, exact: bool) -> tuple[Solution, Judge]:
     require_qp(problem)
     with settings.clock() as clock, search.quietly():
         run = _Search(Compiled(problem), settings, clock, exact)
@@ -54,7 +58,7 @@ def solve(problem: cp.Problem, settings: Settings, *, exact: bool = False) -> So
     elif exact:
         solution = replace(solution, status=Status.LIMIT)
     report(problem, solution)
-    return replace(edited.with_data(problem, solution), seconds=clock.seconds)
+    return replace(edited.with_data(problem, solution), seconds=clock.seconds), judge
 
 
 def inspect(problem: cp.Problem, settings: Settings, ran: Run) -> Solution:

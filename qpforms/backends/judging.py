@@ -9,13 +9,13 @@ import numpy as np
 from cvxpy.reductions.solution import Solution as CvxpySolution
 from scipy.sparse.linalg import lsqr
 
-from qpforms.backends.compiled import Block, Compiled, on_callers_rows
+from qpforms.backends.compiled import Compiled, NamedPart, on_callers_rows
 from qpforms.certificate import uniqueness
 from qpforms.certificate.kkt import Residuals
 from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.general import measures
 from qpforms.general.form import ROUNDED, Pair
-from qpforms.general.proof import Proof
+from qpforms.general.proof import Bracket
 from qpforms.general.reduction import Reduction, Restored
 from qpforms.general.search import Finding
 from qpforms.numerics import precise
@@ -70,6 +70,18 @@ class Judge:
             return self._without_point(ran)
         return self._judged(self._completed(x, self.compiled.held_dual()), ran)
 
+    def scales(self, name: str) -> tuple[float, float]:
+        """Of a strongly convex variable: the terms that cancel in it, and what moves a row."""
+        form, pair = self.reduction.form, self._pair
+        places = next(each.places for each in self.compiled.variables if each.name == name)
+        is_wanted = np.isin(self.reduction.columns, places)
+        if not is_wanted.any():
+            return 0.0, np.inf
+        curvature = measures.curvatures(form, is_wanted)[is_wanted]
+        terms = length(form.column_terms(pair.x[0], pair.alpha[0])[is_wanted] / curvature)
+        constants = np.abs(form.losses.b[pair.alpha[0] != 0]).max(initial=0.0)
+        return terms, ratio(constants, length(form.magnitudes[is_wanted])) or np.inf
+
     @cached_property
     def _pair(self) -> Pair:
         form = self.reduction.form
@@ -93,7 +105,7 @@ class Judge:
         return measures.objective_size(self.reduction.form, self._pair, optimum)
 
     @property
-    def _proof(self) -> Proof | None:
+    def _proof(self) -> Bracket | None:
         """One that is too weak to show the optimum says no more than its KKT conditions do."""
         proof = self.finding.proof
         return proof if proof and proof.error <= DEFAULT_TOL / 2 * self._size else None
@@ -296,7 +308,7 @@ class Judge:
         )
 
 
-def _by_name(blocks: list[Block], values: Any, missing: object) -> Any:
+def _by_name(blocks: list[NamedPart], values: Any, missing: object) -> Any:
     padded = np.append(values, missing)
     shown = {block.name: on_callers_rows(block.owner, block.of(padded)) for block in blocks}
     return read_only({name: each if each.ndim else each.item() for name, each in shown.items()})

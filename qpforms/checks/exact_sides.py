@@ -1,14 +1,13 @@
 """Sides that are solved in rationals, and are equal or not."""
 
-import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-import flint
 import numpy as np
 
-from qpforms.checks.sides import Comparison, Objection, OffsetTrial, Rho, Side, Sides, proof_cases
+from qpforms.checks.comparing import Exactly, Located
+from qpforms.checks.sides import Objection, OffsetTrial, Rho, Side, Sides, proof_cases
 from qpforms.checks.verdicts import Verdict
 from qpforms.data import inputs
 from qpforms.data.data import Data
@@ -85,23 +84,13 @@ class ExactSide(Side):
             return None
         return Objection(Verdict.FAILS, "The hard margin's b is not 0.")
 
-    def compare(self, other: Side, rho: Rho | None) -> Comparison:
+    def optimal_w(self) -> Located:
+        return Exactly(self._optimum.w, self._optimum.form.space.scores)
+
+    def objective_at(self, other: Side, factor: Fraction, t: Fraction) -> float:
         assert isinstance(other, ExactSide)
-        one, two = self._optimum, other._optimum
-        divisor = rationals.of_number(rho.value if rho else 1)
-        difference = one.w / divisor - two.w
-        square = rationals.total(difference * one.form.space.scores(difference))
-        distance = max(float(flint.arb(square).sqrt()), math.ulp(0.0)) if square else 0.0
-        finding = f"differ by {distance:.3g}" if square else "are equal"
-        values = (
-            (one.objective, one.form.objective(two.w * divisor, [-divisor if rho else 0])),
-            (two.objective, two.form.objective(one.w / divisor, [0])),
-        )
-        objectives = tuple(
-            (rationals.rounded(own), rationals.rounded(crossed)) for own, crossed in values
-        )
-        verdict = Verdict.FAILS if square else Verdict.HOLDS
-        return Comparison(verdict, f"{finding}, in exact arithmetic", distance, 0.0, objectives)
+        w = other._optimum.w * rationals.of_number(factor)
+        return rationals.rounded(self._optimum.form.objective(w, [rationals.of_number(t)]))
 
     @property
     def _optimum(self) -> Optimum:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from decimal import ROUND_UP, Context
 from functools import partial
 
 import numpy as np
@@ -12,8 +11,9 @@ from qpforms.backends import dispatch
 from qpforms.blocks import outcome as in_blocks
 from qpforms.blocks.survey import Survey
 from qpforms.certificate.proof import Proof
-from qpforms.checks.sides import Comparison, Objection, OffsetTrial, Rho, Side, Sides, proof_cases
-from qpforms.checks.verdicts import ACCURACY, Verdict, decide
+from qpforms.checks.comparing import Approximately, Located, Unknown
+from qpforms.checks.sides import Objection, OffsetTrial, Rho, Side, Sides, proof_cases
+from qpforms.checks.verdicts import ACCURACY, Verdict
 from qpforms.data import inputs, sources
 from qpforms.data.data import Data
 from qpforms.data.rows import SCORE_ACCURACY, Rows
@@ -149,42 +149,21 @@ class FloatSide(Side):
             return None
         return Objection(Verdict.INCONCLUSIVE, "The solver's b is not 0.")
 
-    def compare(self, other: Side, rho: Rho | None) -> Comparison:
-        assert isinstance(other, FloatSide)
-        if self.outcome.candidate is None or other.outcome.candidate is None:
-            return Comparison(
-                Verdict.INCONCLUSIVE, "cannot be compared, as the solver returned no point"
-            )
-        divisor, rho_error = rho or (1.0, 0.0)
-        task = other.outcome.task
+    def optimal_w(self) -> Located:
+        if self.outcome.candidate is None:
+            return Unknown("the solver returned no point")
+        task = self.outcome.task
         rows = task.form.rows
-        own_w = self._w / divisor
-        other_w = other._w
-        distance = rows.norm(own_w - other_w)
-        size = rows.norm(other_w)
-        bound = self._w_error / divisor + other._w_error
-        bound += rho_error / divisor * (size + other._w_error)
-        bound += rows.norm_error(own_w - other_w) + 2 * EPS * rows.unsigned_norm(own_w)
-
         # So that w = 0 can be compared, its size is taken as at least what the data would give it.
         radius = rows.extent.radius
         reach = task.value * float(task.data.weights.sum()) * radius
-        scale = max(size, min(1 / radius, reach)) if radius else 1.0
-        verdict = decide(distance, bound, scale)
-        accuracy = _rounded_up((distance + bound) / scale)
-        finding = {
-            Verdict.HOLDS: f"are proven equal to within {accuracy}, relative",
-            Verdict.FAILS: f"differ by {distance:.3g}, more than their errors of {bound:.1e} allow",
-            Verdict.INCONCLUSIVE: f"are too inexact to compare to {ACCURACY:g}; try solver='auto'",
-        }[verdict]
-        objectives = (
-            (
-                self.solution.objective,
-                self._objective_at(other_w * divisor, -divisor if rho else 0.0),
-            ),
-            (other.solution.objective, other._objective_at(own_w, 0.0)),
+        return Approximately(
+            self._w, self._w_error, rows, min(1 / radius, reach) if radius else 1.0
         )
-        return Comparison(verdict, finding, distance, bound, objectives)
+
+    def objective_at(self, other: Side, factor: float, t: float) -> float:
+        assert isinstance(other, FloatSide)
+        return self.outcome.objective_at(self._point(other._w * factor, t))
 
     @property
     def _witness(self) -> Proof:
@@ -202,14 +181,6 @@ class FloatSide(Side):
 
     def _point(self, w: Array, t: float) -> DoubleDouble:
         return precise.widen(self.outcome.task.form.point(w, t))
-
-    def _objective_at(self, w: Array, t: float) -> float:
-        return self.outcome.objective_at(self._point(w, t))
-
-
-def _rounded_up(bound: float) -> str:
-    """A bound in one digit that is still a bound."""
-    return f"{float(Context(1, ROUND_UP).create_decimal(bound)):.0e}" if bound else "0"
 
 
 def _cases(w: Array, b: float, tolerance: float, rows: Rows) -> NDArray[np.str_]:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qpforms.blocks.survey import Survey
+from qpforms.checks.comparing import compare
 from qpforms.checks.float_sides import InBlocks, InMemory
-from qpforms.checks.sides import Objection, Rho, Side, Sides
+from qpforms.checks.sides import CONFIRMING, Objection, Rho, Side, Sides
 from qpforms.checks.verdicts import Check, Report, Verdict
 from qpforms.data import inputs, sources
 from qpforms.data.data import Data, require_factorable
@@ -273,17 +274,18 @@ def _proposition_3(sides: Sides, given_C: Number, given_paired_C: Number | None)
 
 
 def _compare(name: str, claim: str, first: Side, second: Side, rho: Rho | None = None) -> Check:
-    found = first.compare(second, rho)
-    return Check(
-        name,
-        found.verdict,
-        f"{claim} {found.finding}.",
-        (first.solution, second.solution),
-        found.distance,
-        found.bound,
-        found.objectives,
-        rho and float(rho.value),
+    """The first side's w, divided by ρ if it is (1), against the second's."""
+    divisor, error = rho or (1, 0.0)
+    scale = 1 / divisor if rho else 1
+    found = compare(first.optimal_w(), second.optimal_w(), scale, error / float(divisor))
+    check = found.as_check(name, claim, first.solution, second.solution)
+    if np.isnan(found.distance):
+        return check
+    objectives = (
+        (first.solution.objective, first.objective_at(second, divisor, -divisor if rho else 0)),
+        (second.solution.objective, second.objective_at(first, scale, 0)),
     )
+    return replace(check, objectives=objectives, rho=rho and float(rho.value))
 
 
 def _unless(objection: Objection | None, check: Check) -> Check:
@@ -296,6 +298,7 @@ def _sides(
     X: TableLike, weights: ArrayLike | None, kernel: Kernel | None, solver: str, exact: bool
 ) -> Sides:
     settings = Settings.read(solver)
+    exact = exact or CONFIRMING.get()
     is_plain = kernel is None and not exact and settings.solver in ("auto", "native")
     if is_plain and sources.is_blocked(X):
         survey = Survey.of(sources.open_source(X, None, weights), labelled=False)

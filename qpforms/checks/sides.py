@@ -1,16 +1,21 @@
 """What a proposition needs of its two sides, whether they are solved in floats or in fractions."""
 
 from abc import ABC, abstractmethod
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qpforms.checks.comparing import Located
 from qpforms.checks.verdicts import Verdict
 from qpforms.data.types import Number
 from qpforms.results.solution import Solution
 
 Real: TypeAlias = Any  # a float, or a Fraction throughout an exact check
+
+# Set while `find_counterexample` has a claim tested again, as if each check said exact=True.
+CONFIRMING = ContextVar("confirming", default=False)
 
 
 class Rho(NamedTuple):
@@ -18,14 +23,6 @@ class Rho(NamedTuple):
 
     value: Real
     error: float = 0.0
-
-
-class Comparison(NamedTuple):
-    verdict: Verdict
-    finding: str  # completes the sentence "The two w …"
-    distance: float = np.nan
-    bound: float = np.nan
-    objectives: tuple[tuple[float, float], ...] = ()
 
 
 class Objection(NamedTuple):
@@ -65,8 +62,11 @@ class Side(ABC):
     def nonzero_offset(self) -> Objection | None: ...
 
     @abstractmethod
-    def compare(self, other: "Side", rho: Rho | None) -> Comparison:
-        """This side's w, divided by ρ if it is (1), against the other's."""
+    def optimal_w(self) -> Located: ...
+
+    @abstractmethod
+    def objective_at(self, other: "Side", factor: Real, t: Real) -> float:
+        """This side's objective at a multiple of the other's w, and the offset t."""
 
 
 class Sides(ABC):

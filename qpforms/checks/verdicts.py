@@ -1,4 +1,4 @@
-"""The result of testing a proposition, and the rule that decides it."""
+"""The result of testing a claim."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,13 +32,6 @@ class Verdict(StrEnum):
         return repr(self.value)
 
 
-def decide(distance: float, bound: float, scale: float) -> Verdict:
-    """Two solutions are `distance` apart, and their errors add up to at most `bound`."""
-    if distance > bound:
-        return Verdict.FAILS
-    return Verdict.HOLDS if distance + bound <= ACCURACY * scale else Verdict.INCONCLUSIVE
-
-
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class Check:
@@ -57,7 +50,7 @@ class Check:
     solutions : tuple of Solution
         One for each side that was solved.
     distance : float
-        Between the two w; NaN if they were not compared.
+        Between the two optima; NaN if they were not compared.
     bound : float
         The sum of their proven errors.
     objectives : tuple

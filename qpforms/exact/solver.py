@@ -43,10 +43,14 @@ class Solved:
 
 
 def solve(task: Task, settings: Settings, unrounded: Mapping[str, Number]) -> Solution:
+    return at_given(task, settings, unrounded).solution(settings.tol)
+
+
+def at_given(task: Task, settings: Settings, unrounded: Mapping[str, Number]) -> Solved:
     """Solve at the caller's own parameters where they are given, and otherwise at the task's."""
     given = task.parameters | dict(unrounded)
     values = {name: rationals.of_number(value) for name, value in given.items()}
-    return run(task, settings, Space(task.data), values).solution(settings.tol)
+    return run(task, settings, Space(task.data), values)
 
 
 def run(task: Task, settings: Settings, space: Space, values: Mapping[str, Any]) -> Solved:

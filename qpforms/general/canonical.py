@@ -16,7 +16,7 @@ from qpforms.numerics.arrays import Array, Index, Mask, where
 FAR_BOUND = 1e8
 
 
-class Product(NamedTuple):
+class TallProduct(NamedTuple):
     """x[outputs] stands for X @ x[inputs], which keeps a large X out of A."""
 
     outputs: slice
@@ -73,7 +73,7 @@ class CanonicalQP:
     b: Array
     equalities: int
     constant: float = 0.0
-    products: tuple[Product, ...] = ()
+    products: tuple[TallProduct, ...] = ()
 
     @cached_property
     def signed(self) -> Mask:

@@ -17,6 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from qpforms.general.canonical import CanonicalQP, Entries
+from qpforms.general.proof import curvature_of
 from qpforms.general.rays import ROUNDING
 from qpforms.numerics import integers, rationals
 from qpforms.numerics.arrays import Array, Index, join, where
@@ -69,6 +70,21 @@ def solve(qp: CanonicalQP, x: Array, z: Array, clock: Clock, most_pivots: float)
         basis = np.setxor1d(basis, [k] if changes[k] else [k, is_partner.argmax()])
         pivots += 1
     return None
+
+
+def is_pinned(qp: CanonicalQP, answer: Answer, columns: Index) -> bool:
+    """Whether all optima are seen to agree in some columns.
+
+    They share Px, and hold the equalities and every row with a positive multiplier.
+    """
+    curvature = curvature_of(qp.P)
+    if curvature is not None and curvature[columns].all():
+        return True
+    assert answer.z is not None
+    shared = sp.vstack([qp.P, qp.A[where(~qp.signed | (answer.z != 0))]]).toarray()
+    more = np.vstack([shared, np.eye(len(qp.c))[columns]])
+    ranks = [flint.fmpz_mat(integers.whole(M, 1).tolist()).rank() for M in (shared, more)]
+    return ranks[0] == ranks[1]
 
 
 def _without_optimum(qp: CanonicalQP, ray: Rationals, clock: Clock, most: float) -> Answer | None:

@@ -25,7 +25,7 @@ from qpforms.numerics.arrays import TINY, Array, Index, Mask, join, where
 MAX_ROUNDS = 8
 
 
-class Values(NamedTuple):
+class FullPoint(NamedTuple):
     """For every column and row that there has been. Restoring fills them in."""
 
     x: Array
@@ -34,7 +34,7 @@ class Values(NamedTuple):
 
 
 class Step(Protocol):
-    def undo(self, values: Values) -> None: ...
+    def undo(self, values: FullPoint) -> None: ...
 
 
 class Eliminator:
@@ -289,7 +289,7 @@ class Merge:
             b, np.maximum(first.lower, lower), np.minimum(first.upper, upper), stiffness, is_rounded
         )
 
-    def undo(self, values: Values) -> None:
+    def undo(self, values: FullPoint) -> None:
         """Share the merged r out between the two rows, and give the variable what that needs."""
         first, second, ratio = self.first, self.second, self.ratio
         r = values.r[self.survivor]
@@ -314,7 +314,7 @@ class Join:
     first: Index
     second: Index
 
-    def undo(self, values: Values) -> None:
+    def undo(self, values: FullPoint) -> None:
         _, r, alpha = values
         r[self.second] = -r[self.first]
         alpha[self.second] = np.maximum(-alpha[self.first], 0.0)
@@ -325,7 +325,7 @@ class Join:
 class Drop:
     floors: Entries
 
-    def undo(self, values: Values) -> None:
+    def undo(self, values: FullPoint) -> None:
         rows, columns, coefficients = self.floors
         values.r[rows] = coefficients * values.x[columns]
         values.alpha[rows] = 0.0
@@ -338,7 +338,7 @@ class Split:
     twins: Index
     cost: Array
 
-    def undo(self, values: Values) -> None:
+    def undo(self, values: FullPoint) -> None:
         x, r, alpha = values
         own, twin = x[self.lone.columns], x[self.twins]
         higher = np.maximum(own, twin)

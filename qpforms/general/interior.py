@@ -27,7 +27,7 @@ NEAR_BOUND = 0.01
 NEAR_ROWS = 2
 
 
-class Estimate(NamedTuple):
+class RoughOptimum(NamedTuple):
     x: Array
     alpha: Array
     is_near: Mask  # the other rows' α are on a bound, and likely to stay
@@ -90,14 +90,16 @@ class Coordinates:
         return curvature
 
 
-def solve(part: Part, coordinates: Coordinates, limits: Limits, clock: Clock) -> Estimate | None:
+def solve(
+    part: Part, coordinates: Coordinates, limits: Limits, clock: Clock
+) -> RoughOptimum | None:
     """The step to the optimum."""
     H, losses, basis = part.curvature, part.losses, coordinates.basis
     slope = part.slope @ basis
     if not len(part.r) or not len(slope):
         y = np.linalg.lstsq(H, -slope)[0]
         alpha = np.clip(0.0, losses.lower, losses.upper)
-        return Estimate(basis @ y, alpha, np.ones(len(part.r), dtype=np.bool_))
+        return RoughOptimum(basis @ y, alpha, np.ones(len(part.r), dtype=np.bool_))
 
     # Mehrotra's rows have α = start + turn·γ, with γ from 0 to a cap.
     A = part.A @ basis
@@ -132,7 +134,7 @@ def solve(part: Part, coordinates: Coordinates, limits: Limits, clock: Clock) ->
     distance = np.where(at_zero | at_cap, np.abs(r), 0.0)
     nearest = min(np.count_nonzero(distance == 0) + NEAR_ROWS * len(slope), len(r) - 1)
     is_near = (distance <= np.partition(distance, nearest)[nearest]) | is_hard
-    return Estimate(basis @ method.y, alpha, is_near)
+    return RoughOptimum(basis @ method.y, alpha, is_near)
 
 
 def _first_state(part: Part, least_size: float) -> tuple[Array, float]:

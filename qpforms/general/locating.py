@@ -11,7 +11,7 @@ import numpy as np
 
 from qpforms.general import interior
 from qpforms.general.form import GeneralForm, Losses
-from qpforms.general.interior import Coordinates, Estimate
+from qpforms.general.interior import Coordinates, RoughOptimum
 from qpforms.numerics.arrays import TINY, Array, Index, Mask, where
 from qpforms.numerics.clock import Clock
 
@@ -36,7 +36,7 @@ class _Sample(NamedTuple):
     losses: Losses  # grown to stand for the rows that were left out
 
 
-def locate(form: GeneralForm, clock: Clock) -> Estimate | None:
+def locate(form: GeneralForm, clock: Clock) -> RoughOptimum | None:
     """None if the interior point does not converge, as when there is no optimum."""
     count = FIRST_ROWS * form.n + SPARE_ROWS
     counts = [form.m]
@@ -81,7 +81,7 @@ class _Level:
             for end in (losses.lower, losses.upper)
         ]
 
-    def solve(self, start: Estimate | None, share: float) -> Estimate | None:
+    def solve(self, start: RoughOptimum | None, share: float) -> RoughOptimum | None:
         x = start.x if start else self.coordinates.origin
         r = self.A @ x - self.losses.b
         few = FIRST_ROWS * self.form.n + SPARE_ROWS
@@ -129,7 +129,7 @@ class _Level:
 
     def _solved(
         self, x: Array, r: Array, is_working: Mask, is_all: bool, tolerance: float
-    ) -> Estimate | None:
+    ) -> RoughOptimum | None:
         """The optimum with the other rows held on the piece that r puts them on."""
         form, losses = self.form, self.losses
         working = where(is_working)
@@ -152,7 +152,7 @@ class _Level:
         is_near = losses.is_two_sided
         is_near[bent] = True
         is_near[working] = step.is_near
-        return Estimate(x + step.x, alpha, is_near)
+        return RoughOptimum(x + step.x, alpha, is_near)
 
 
 def _drawn(losses: Losses, lengths: Array, count: int) -> _Sample:

@@ -23,7 +23,7 @@ EQUILIBRATIONS = 4
 CONDENSED_ROWS, SPARE_ROWS = 2, 100
 
 
-class Units(NamedTuple):
+class Scaling(NamedTuple):
     """In which the equations are balanced, and the point and its multipliers are about 1."""
 
     x: Array
@@ -31,7 +31,7 @@ class Units(NamedTuple):
     objective: float
 
     @classmethod
-    def of(cls, form: GeneralForm, x: Array, alpha: Array) -> "Units":
+    def of(cls, form: GeneralForm, x: Array, alpha: Array) -> "Scaling":
         """By Ruiz's method."""
         P, A = form.P_sizes**2, form.A_sizes**2
         compliance = form.losses.stiffness**-2.0
@@ -58,7 +58,7 @@ class Units(NamedTuple):
 
 
 class Newton:
-    def __init__(self, form: GeneralForm, free: Index, units: Units, ridge: float) -> None:
+    def __init__(self, form: GeneralForm, free: Index, units: Scaling, ridge: float) -> None:
         self.x_units = units.x
         self.alpha_units = units.alpha[free]
         self.objective = units.objective

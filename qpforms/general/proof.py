@@ -29,7 +29,7 @@ FAR = 1e3  # a row this far from its kink, against any row's terms, would cost t
 
 
 @dataclass(frozen=True, eq=False)
-class Proof:
+class Bracket:
     """The optimal value is within `error` of `value`.
 
     A point within `drift` of x, entry by entry, is feasible and at most `gap` above the optimum.
@@ -42,7 +42,7 @@ class Proof:
     drift: Array
 
 
-def prove(form: GeneralForm, pair: Pair, clock: Clock) -> Proof | None:
+def prove(form: GeneralForm, pair: Pair, clock: Clock) -> Bracket | None:
     curvature = curvature_of(form.P)
     if curvature is None:
         return None
@@ -64,7 +64,7 @@ def prove(form: GeneralForm, pair: Pair, clock: Clock) -> Proof | None:
         elif is_settled.any() and form.magnitudes @ drift > room:
             return None
         else:
-            return Proof(pair, *point.bounds(curvature, drift, slip), drift)
+            return Bracket(pair, *point.bounds(curvature, drift, slip), drift)
     return None
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qpforms.general.canonical import CanonicalQP, Entries
-from qpforms.general.elimination import Eliminator, Step, Values
+from qpforms.general.elimination import Eliminator, FullPoint, Step
 from qpforms.general.form import PRECISE, GeneralForm, Pair, combination
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import Array, DoubleDouble, Index, Mask, Matrix, where
@@ -149,7 +149,7 @@ class Reduction:
     def restored(self, x: DoubleDouble, alpha: Array, r: Array | None = None) -> Restored:
         """From a point of the form and its multipliers. Its accurate r may be given."""
         height, width = len(self.shrunk.has_row), len(self.shrunk.has_column)
-        values = Values(np.zeros(width), np.zeros(height), np.zeros(height))
+        values = FullPoint(np.zeros(width), np.zeros(height), np.zeros(height))
         values.x[self.columns] = x[0]
         values.r[self.rows] = self.form.residuals(x)[0] if r is None else r
         values.alpha[self.rows] = alpha

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qpforms.general.form import GeneralForm, Pair
-from qpforms.general.newton import Newton, Units
+from qpforms.general.newton import Newton, Scaling
 from qpforms.numerics import precise
 from qpforms.numerics.arrays import EPS, Array, where
 from qpforms.numerics.clock import Clock
@@ -72,7 +72,7 @@ def _from(
     b, lower, upper, stiffness, _ = form.losses
     r = form.A @ x - b
     alpha = form.losses.multipliers(r, alpha)
-    units = Units.of(form, x, alpha)
+    units = Scaling.of(form, x, alpha)
     # A row is taken to be on a bound if its excess outweighs its multiplier's distance from there.
     pushed = alpha + (r - alpha / stiffness) * (units.alpha / units.excess)
     corrector = _Corrector(form, units, _sides(pushed, lower, upper), clock, allowance)
@@ -114,7 +114,7 @@ class _Anchor(NamedTuple):
     residual: float
 
     @classmethod
-    def at(cls, form: GeneralForm, units: Units, pair: Pair) -> "_Anchor":
+    def at(cls, form: GeneralForm, units: Scaling, pair: Pair) -> "_Anchor":
         x, alpha = pair.x[0], pair.alpha[0]
         gradient = form.gradient(pair)
         excess = form.excess(form.residuals(pair.x), pair.alpha)
@@ -125,7 +125,7 @@ class _Anchor(NamedTuple):
         residual = float(np.max([by_column.max(initial=0.0), by_row.max(initial=0.0)]))
         return cls(pair, gradient, excess, -above, below, residual)
 
-    def is_grounded(self, form: GeneralForm, units: Units) -> bool:
+    def is_grounded(self, form: GeneralForm, units: Scaling) -> bool:
         x, alpha = self.pair.x[0], self.pair.alpha[0]
         is_free = (self.lowest < 0) & (self.highest > 0)
         inward = self.excess * np.where(self.excess > 0, self.highest > 0, self.lowest < 0)
@@ -146,7 +146,7 @@ class _Corrector:
     """Minimises the augmented Lagrangian around an anchor, and remembers which rows were free."""
 
     def __init__(
-        self, form: GeneralForm, units: Units, sides: Array, clock: Clock, allowance: int
+        self, form: GeneralForm, units: Scaling, sides: Array, clock: Clock, allowance: int
     ) -> None:
         self.form = form
         self.units = units

@@ -8,7 +8,7 @@ import numpy as np
 from qpforms.errors import InputError
 from qpforms.general import locating
 from qpforms.general.form import PRECISE, GeneralForm, Pair
-from qpforms.general.proof import Proof, curvature_of, prove
+from qpforms.general.proof import Bracket, curvature_of, prove
 from qpforms.general.reduction import SMALL, Reduction
 from qpforms.general.refinement import Refined, refine
 from qpforms.numerics import precise, threads
@@ -34,7 +34,7 @@ MAX_WIDENINGS = 5
 class Finding:
     pair: Pair | None = None  # in the general form
     refined: Refined | None = None
-    proof: Proof | None = None
+    proof: Bracket | None = None
     conflict: Array | None = None  # canonical multipliers that prove the QP infeasible
     is_unbounded: bool = False
     exact: "Answer | None" = None
@@ -136,5 +136,5 @@ def by_pivoting(reduction: Reduction, found: Finding, clock: Clock, *, is_asked:
     pair = reduction.reduced(rationals.double_double(answer.x), rationals.double_double(answer.z))
     value = rationals.rounded(answer.objective)
     error = 0.0 if rationals.of_number(value) == answer.objective else EPS * abs(value)
-    proof = Proof(pair, value, error, 0.0, PRECISE * np.abs(pair.x[0]))
+    proof = Bracket(pair, value, error, 0.0, PRECISE * np.abs(pair.x[0]))
     return Finding(pair, Refined(pair, 0.0), proof, exact=answer)

@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 
-from qpforms.errors import InputError
 from qpforms.form.programs import Program, sides
+from qpforms.programs import latex
 from qpforms.programs.literal import Symbols
-from qpforms.programs.problem import Problem
+from qpforms.programs.statement import Statement
 
 
-def dual(problem: cp.Problem) -> cp.Problem:
-    """The Lagrange dual of a factory's Problem; the lecture's 31.17 for the soft margin.
+class NamedDual(cp.Problem):
+    """A cvxpy Problem that displays as its formula. Copies and pickles are plain ones."""
 
-    ::
+    statement: Statement
 
-        maximise  qᵀα − ½|Zᵀα|²   subject to   0 ≤ α ≤ u,   aᵀα = δ
+    def __repr__(self) -> str:
+        return latex.dual_in_words(self.statement)
 
-    Parameters
-    ----------
-    problem : Problem
-        From a factory, unedited. Its Parameters are shared with the dual.
+    def _repr_latex_(self) -> str:
+        return latex.dual(self.statement)
 
-    Returns
-    -------
-    cvxpy.Problem
-        In the variable `alpha`, with constraints labelled `lower`, `upper` and `balance`. The
-        multipliers of `upper` are ξ, and that of `balance` is b, or −ρ. A program with two offsets
-        also has `mass`, which fixes Σα, and whose multiplier is −ρ or ε.
-    """
-    if not isinstance(problem, Problem):
-        raise InputError("problem must come from a qpforms factory, unedited, to have a dual.")
-    statement = problem.statement
+    def copy(self, args: Sequence[Any] | None = None, id_objects: object = None) -> cp.Problem:
+        return cp.Problem(*(args or (self.objective, self.constraints)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "statement"}
+        return cp.Problem, (cp.Minimize(0),), state
+
+
+def of_program(statement: Statement) -> cp.Problem:
+    """Maximise qᵀα − ½|Zᵀα|² subject to 0 ≤ α ≤ u and aᵀα = δ."""
     program = statement.program
     given = Symbols(statement)
     sign, a = sides(program, statement.data)
@@ -54,7 +56,9 @@ def dual(problem: cp.Problem) -> cp.Problem:
         constraints.append((a @ alpha == int(program.offsets == ("rho",))).set_label("balance"))
     if len(program.offsets) > 1:
         constraints.append((cp.sum(alpha) == given.nu * (S * cost)).set_label("mass"))
-    return cp.Problem(cp.Maximize(objective), constraints)
+    dual = NamedDual(cp.Maximize(objective), constraints)
+    dual.statement = statement
+    return dual
 
 
 def _linear_term(program: Program, given: Symbols, alpha: cp.Variable) -> cp.Expression | float:

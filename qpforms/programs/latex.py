@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from qpforms.data.kernels.functions import RBF, Kernel, Polynomial, Precomputed
 from qpforms.programs.statement import Statement
+from qpforms.results import text
 
 
 class _Line(NamedTuple):
@@ -34,6 +35,26 @@ _TUBE = [
     _SLACKS,
 ]
 _SYMBOLS = {"C": "C", "nu": r"\nu", "epsilon": r"\varepsilon"}
+
+# The parts of a dual, in LaTeX and in words.
+_SIGNED = {
+    "one class": (r"\alpha_i", "αᵢ"),
+    "two classes": (r"\alpha_i y_i", "αᵢ yᵢ"),
+    "paired": (r"(\alpha_i + \alpha_{i+n})", "(αᵢ + αᵢ₊ₙ)"),
+    "regression": (r"(\alpha_i - \alpha_{i+n})", "(αᵢ − αᵢ₊ₙ)"),
+}
+_LINEAR = {
+    "one": (r"\sum_i \alpha_i", "Σ αᵢ"),
+    "zero": ("", ""),
+    "targets": (r"\sum_{i=1}^{n} y_i (\alpha_i - \alpha_{i+n})", "Σ yᵢ (αᵢ − αᵢ₊ₙ)"),
+    "half squares": (rf"\sum_i \alpha_i \, {_HALF_SQUARE}", "Σ αᵢ ½‖xᵢ‖²"),
+}
+_NU_CAPS = {False: (r"s_i\,\frac{1}{\nu S}", "1/(νS) sᵢ"), True: (r"s_i\,\frac{1}{S}", "1/S sᵢ")}
+_MASSES = {
+    "one class": ("1", "1", r"-\rho"),
+    "two classes": (r"\nu", "ν", r"-\rho"),
+    "regression": (r"C \nu S", "CνS", r"\varepsilon"),
+}
 
 _PROGRAMS = {
     "one_class_nu": _Printed(
@@ -94,6 +115,52 @@ def problem(statement: Statement) -> str:
         objective = objective._replace(formula=rf"{_NORM} - \rho")
         constraints = [_Line(constraints[0].formula.removesuffix(r" - \xi_i"), _FIRST)]
     return _typeset(statement, rf"\min_{{{variables}}}", objective, constraints)
+
+
+def dual(statement: Statement) -> str:
+    objective, *constraints = (_Line(tex, *rest) for tex, _, *rest in _dual_lines(statement))
+    return _typeset(statement, r"\max_\alpha", objective, constraints)
+
+
+def dual_in_words(statement: Statement) -> str:
+    lines = [[words, number] for _, words, _, number in _dual_lines(statement)]
+    leads = ["maximise", "subject to", *[""] * len(lines)]
+    table = text.table([[lead, *line] for lead, line in zip(leads, lines, strict=False)], "  ")
+    data = statement.data
+    if (data.weights == 1).all():
+        table = table.replace(" sᵢ", "").replace("S", "n")
+    table = table if data.kernel is None else table.replace("xᵢ", "φ(xᵢ)")
+    return f"Dual of {text.title(statement.program, data.kernel, statement.values)}\n{table}"
+
+
+def _dual_lines(statement: Statement) -> list[tuple[str, str, str, str]]:
+    """The objective and each constraint: in LaTeX, in words, its multiplier and its number."""
+    program = statement.program
+    signed, signed_words = _SIGNED[program.layout]
+    linear, linear_words = _LINEAR[program.margin]
+    if program.name == "svr":
+        linear, linear_words = (
+            rf"{linear} - \varepsilon \sum_i \alpha_i",
+            f"{linear_words} − ε Σ αᵢ",
+        )
+    square = rf"- \tfrac12 \Big\lVert \sum_{{i=1}}^{{n}} {signed} x_i \Big\rVert^2"
+    words = f"{linear_words} − ½‖Σ {signed_words} xᵢ‖²".strip()
+    lines = [(f"{linear} {square}", words, "", "(31.17)" * (program.name == "soft_margin"))]
+
+    cap, cap_words = (
+        (r"s_i\,C", "C sᵢ") if "C" in program.parameters else _NU_CAPS[program.labelled]
+    )
+    if statement.has_slack:
+        lines.append((rf"0 \le \alpha_i \le {cap}", f"0 ≤ αᵢ ≤ {cap_words}", r"\xi_i", ""))
+    else:
+        lines.append((r"\alpha_i \ge 0", "αᵢ ≥ 0", "", ""))
+    if "b" in program.offsets:
+        signed, signed_words = _SIGNED["regression" if program.paired else program.layout]
+        lines.append((rf"\sum_{{i=1}}^{{n}} {signed} = 0", f"Σ {signed_words} = 0", "b", ""))
+    if "nu" in program.parameters:
+        mass, mass_words, multiplier = _MASSES[program.layout]
+        lines.append((rf"\sum_i \alpha_i = {mass}", f"Σ αᵢ = {mass_words}", multiplier, ""))
+    return lines
 
 
 def _typeset(statement: Statement, lead: str, objective: _Line, constraints: list[_Line]) -> str:

@@ -32,12 +32,14 @@ def of_any_qp(dual: Mapping[str, Any], known: GeneralResults | None) -> dict[str
     }
 
 
-def of_program(program: Program, rows: RowResults, level: float) -> dict[str, Constraint]:
+def shortfalls(rows: RowResults, level: float) -> Array:
     """`level` is ε in regression, and the margin that two classes ask for."""
     if rows.targets is not None:
-        r = np.append(rows.targets - rows.scores, rows.scores - rows.targets) - level
-    else:
-        r = -rows.scores if rows.signs is None else level - rows.signs * rows.scores
+        return np.append(rows.targets - rows.scores, rows.scores - rows.targets) - level
+    return -rows.scores if rows.signs is None else level - rows.signs * rows.scores
+
+
+def of_program(program: Program, rows: RowResults, r: Array) -> dict[str, Constraint]:
     cases = rows.sets.cases(len(r), rows.is_absent)
     slack = np.where(cases == ZERO_WEIGHT, 0.0, (0.0 if rows.xi is None else rows.xi) - r)
     is_active = (cases == ON_MARGIN) | (cases == VIOLATOR)

@@ -317,8 +317,12 @@ class Solution:
             return constraints.of_any_qp(self.dual, self.general)
         if rows is None or rows.is_lazy:
             return {}
-        level = self.epsilon if program.regression else self.primal.get("rho", 1.0)
-        return constraints.of_program(program, rows, level or 0.0)
+        return constraints.of_program(program, rows, self._shortfalls())
+
+    def _shortfalls(self) -> Array:
+        assert self.program is not None and self.rows is not None
+        level = self.epsilon if self.program.regression else self.primal.get("rho", 1.0)
+        return constraints.shortfalls(self.rows, level or 0.0)
 
     def __repr__(self) -> str:
         return display.as_text(self, self._constraints())

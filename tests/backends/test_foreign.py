@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import qpforms as qp
 
 both_solvers = pytest.mark.parametrize("solver", ["auto", "osqp"])
+every_solver = pytest.mark.parametrize("solver", ["auto", "osqp", "native"])
 TIGHT = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13}
 EDITS = {
     "nonnegative": lambda w: (0, [w >= 0]),
@@ -84,7 +85,7 @@ UNSOLVABLE = [
 ]
 
 
-@both_solvers
+@every_solver
 @pytest.mark.parametrize("name", KNOWN)
 def test_known_optimum(name, solver):
     state, variable, x, value = KNOWN[name]
@@ -119,7 +120,8 @@ def test_edited_program(name, edit, solver):
     problem.solve(**TIGHT)
     plain, solution = qp.inspect(problem), qp.solve(problem, solver)
     assert plain.status == solution.status == "optimal"
-    assert solution.solver == solver.replace("auto", "clarabel")
+    assert solution.solver in (("clarabel", "native") if solver == "auto" else [solver])
+    assert solution.gap <= 1e-8 and solution.w_error <= 1e-8
     assert solution.objective == pytest.approx(plain.objective, rel=1e-8)
     assert_allclose(solution.primal["w"], plain.primal["w"], atol=1e-6)
     assert len(solution.dual) == len(problem.constraints)
@@ -133,11 +135,12 @@ def test_duals_have_cvxpys_signs_and_labels(solver):
     problem = least(cp.sum_squares(x), (x[0] >= 1).set_label("floor"), x[1] == 1)
     assert dict(qp.solve(problem, solver).dual) == pytest.approx({"floor": 2, "constraint_1": -2})
     problem.constraints[1].save_dual_value(2.0)
-    with pytest.warns(qp.AccuracyWarning, match="KKT residual"):
-        assert qp.inspect(problem).kkt.stationarity > 0.1
+    with pytest.warns(qp.AccuracyWarning, match="inaccurate"):
+        kkt = qp.inspect(problem).kkt
+    assert kkt.stationarity > 0.1 and kkt.where == ("x", 1)
 
 
-@both_solvers
+@every_solver
 @pytest.mark.parametrize(("state", "status", "value"), UNSOLVABLE)
 def test_unsolvable(state, status, value, solver):
     problem = state(x := vector())
@@ -202,9 +205,14 @@ def test_refuses_what_is_not_a_convex_qp(state, message):
         qp.solve(state(vector()))
 
 
-def test_native_solver_refuses_a_foreign_problem():
+def test_own_solvers_state_their_limits():
     with pytest.raises(qp.InputError, match="unedited"):
-        qp.solve(least(cp.sum_squares(vector())), "native")
+        qp.solve(least(cp.sum_squares(vector())), "smo")
+    large = least(cp.sum_squares(cp.Variable(3001)))
+    with pytest.raises(qp.InputError, match="at most 3,000 variables"):
+        qp.solve(large, "native")
+    with pytest.raises(qp.InputError, match="at most 2,000 variables and constraints"):
+        qp.solve(large, exact=True)
 
 
 def test_osqp_prints_nothing_when_no_constraint_is_active(capfd):

@@ -12,8 +12,8 @@ import numpy as np
 import qpforms as qp
 from qpforms.general import search
 
-from ..oracle import exact, lemke
 from .judge import Findings
+from .oracle import exact, lemke
 
 KINDS = ("plain", "degenerate", "infeasible", "unbounded", "scaled", "shifted", "losses")
 LOSSES = ("hinge", "squared hinge", "absolute", "insensitive", "quantile", "huber", "square")
@@ -155,7 +155,7 @@ def examine(seed):
 def _judge(found, solver, solution, stated, status, x, value):
     shown = f"{solution.status}{', not proven' * (solution.gap is None and bool(solution.primal))}"
     found.counts["any QP", solver, shown] += 1
-    detail = f"any QP by {solver}: {shown}, {solution.objective} and not {status}, {value and float(value)}"
+    detail = f"any QP by {solver}: {shown}, {solution.objective}; truly {status}, {value}"
     if solution.status in ("infeasible", "unbounded"):
         found.expect(solution.status == status, "false infeasible", detail)
     if solution.gap is not None:

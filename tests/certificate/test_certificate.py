@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from campaign.oracle import Oracle, exact
 from conftest import IN_THE_NOTE, awkward, blobs, build, every_program, may_fall_short
-from oracle import Oracle, exact
 
 import qpforms as qp
 

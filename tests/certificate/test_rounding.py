@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from campaign.oracle import Oracle, exact
 from conftest import awkward, build
-from oracle import Oracle, exact
 
 import qpforms as qp
 
