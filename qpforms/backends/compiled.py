@@ -158,8 +158,12 @@ class Compiled:
     @property
     def may_be_slack(self) -> Mask:
         """The columns that cvxpy added, and those of variables that are in only a few rows."""
-        counts = np.append(np.diff(self.qp.A.indptr), 0)
-        few = [block for block in self.variables if (block.of(counts) <= SLACK_ROWS).all()]
+        qp = self.qp
+        is_likely = np.append(np.diff(qp.A.indptr) <= SLACK_ROWS, True)
+        # A squared variable with a small coefficient would take up its row's rounding, magnified.
+        _, scaled, _ = qp.A_entries.take(np.abs(qp.A_entries.values) != 1)
+        is_likely[scaled[np.diff(qp.P.indptr)[scaled] > 0]] = False
+        few = [block for block in self.variables if block.of(is_likely).all()]
         return self._mask([block.places for block in few], len(self.qp.c)) | ~self.is_own_column
 
     @cached_property
@@ -167,18 +171,19 @@ class Compiled:
         """The rows t ≥ r of each cp.pos(r), which cvxpy writes next to a t ≥ 0."""
         qp = self.qp
         is_hidden = np.append(qp.signed & ~self.is_own_row, False)
-        hidden = [rows for rows in self._rows_by_id.values() if is_hidden[rows].all()]
-        if not hidden:
+        if not is_hidden.any():
             return np.arange(0)
-        rows, columns, values = qp.A_entries
-        is_sign = (np.bincount(rows, minlength=len(qp.b)) == 1) & (qp.b == 0)
-        floors = where((values == -1) & is_hidden[rows] & ~self.is_own_column[columns])
-        has_sign = np.zeros(len(qp.c), dtype=np.bool_)
-        signs = self._mask([each for each in hidden if is_sign[each].all()])
-        has_sign[columns[floors[signs[rows[floors]]]]] = True
-        for product in qp.products:
-            has_sign[product.outputs] = False
-        return np.unique(rows[floors[has_sign[columns[floors]] & ~signs[rows[floors]]]])
+        A = sp.csr_array(qp.A)
+        is_sign = (np.diff(A.indptr) == 1) & (qp.b == 0)
+        blocks = [rows for rows in self._rows_by_id.values() if len(rows) and is_hidden[rows].all()]
+        hinges = []
+        for k, signs in enumerate(blocks):
+            if is_sign[signs].all() and not self.is_own_column[t := A.indices[A.indptr[signs[0]]]]:
+                start, stop = qp.A.indptr[t : t + 2]
+                floors = qp.A.indices[start:stop][qp.A.data[start:stop] == -1]
+                beside = blocks[max(k - 1, 0) : k] + blocks[k + 1 : k + 2]
+                hinges += [rows for rows in beside if rows[0] in floors and signs[0] in floors][:1]
+        return np.concatenate([np.arange(0), *hinges])
 
     def store(self, x: Array | None, z: Array | None) -> None:
         """Give the Problem's variables and constraints these canonical values."""

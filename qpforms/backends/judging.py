@@ -12,10 +12,8 @@ from scipy.sparse.linalg import lsqr
 from qpforms.backends.compiled import Compiled, NamedPart, on_callers_rows
 from qpforms.certificate import uniqueness
 from qpforms.certificate.kkt import Residuals
-from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.general import measures
 from qpforms.general.form import ROUNDED, Pair
-from qpforms.general.proof import Bracket
 from qpforms.general.reduction import Reduction, Restored
 from qpforms.general.search import Finding
 from qpforms.numerics import precise
@@ -98,18 +96,6 @@ class Judge:
         values = self.reduction.restored(pair.x, pair.alpha[0], self._r)
         return _Shown(values, *measures.objective(self.reduction.form, pair.x[0], self._r))
 
-    @cached_property
-    def _size(self) -> float:
-        proof = self.finding.proof
-        optimum = proof.value if proof else self._own.objective
-        return measures.objective_size(self.reduction.form, self._pair, optimum)
-
-    @property
-    def _proof(self) -> Bracket | None:
-        """One that is too weak to show the optimum says no more than its KKT conditions do."""
-        proof = self.finding.proof
-        return proof if proof and proof.error <= DEFAULT_TOL / 2 * self._size else None
-
     def _completed(self, x: Array, z: Array) -> _Shown:
         """With suitable values where these have NaN."""
         reduction, qp, own = self.reduction, self.compiled.qp, self._own
@@ -146,10 +132,10 @@ class Judge:
         return values._replace(z=z)
 
     def _judged(self, shown: _Shown, ran: Run) -> Solution:
-        compiled, proof = self.compiled, self._proof
+        compiled, proof = self.compiled, self.finding.proof
         x, z, _ = values = shown.values._replace(slack=self._true_slack(shown.values.slack))
         optimum = proof.value if proof else self._own.objective
-        size = self._size
+        size = self.finding.size
         kkt = self._residuals(values, size)
 
         # A broken constraint is charged at its price, unless only the optimum's rounding breaks it.
@@ -157,14 +143,14 @@ class Judge:
         if shown.is_optimum:
             broken[compiled.is_own_row] = 0.0
         distance = abs(shown.objective - optimum) + float(np.abs(self._own.values.z) @ broken)
-        distance += shown.error + (proof.error if proof else self._doubt())
+        distance += shown.error + (proof.error if proof else self.finding.doubt)
         # A gap of tol proves values to √tol, so no multiplier may be further off than that.
         breach = np.max([kkt.stationarity, kkt.dual, kkt.complementarity])
         gap = float(np.max([ratio(distance, size), kkt.primal, breach * breach]))
         status = Status.OPTIMAL if gap <= self.tol else self._uncertified(ran)
 
         bounds = self._error_bounds(x)
-        is_active = self._is_active if self.finding.refined else values.slack <= 0
+        is_active = self._is_active if self.finding.is_settled else values.slack <= 0
         hinges = compiled.hinge_rows
         general = GeneralResults(
             _by_name(compiled.constraints, values.slack, np.inf),
@@ -185,16 +171,6 @@ class Judge:
             dual=_by_name(compiled.constraints, z, 0.0),
             general=general,
         )
-
-    def _doubt(self) -> float:
-        """Without a proof: about how far the residuals could leave the objective from optimal."""
-        refined = self.finding.refined
-        if refined is None or not refined.is_grounded:
-            return np.inf
-        if refined.is_solved:
-            return 0.0
-        form, pair = self.reduction.form, refined.pair
-        return float(np.abs(form.gradient(pair)) @ np.abs(pair.x[0]))
 
     def _true_slack(self, slack: Array) -> Array:
         """cvxpy states |w| ≤ 1 through a t ≥ |w|, which an inactive constraint leaves loose."""
@@ -231,7 +207,7 @@ class Judge:
 
     def _error_bounds(self, x: Array) -> dict[str, float]:
         """By the optimum that was found, which is itself within √(2·gap/curvature) of the true."""
-        proof, reduction = self._proof, self.reduction
+        proof, reduction = self.finding.proof, self.reduction
         if proof is None:
             return {}
         qp, form, kept = reduction.qp, reduction.form, reduction.columns

@@ -147,7 +147,7 @@ def _answers(compiled: Compiled, settings: Settings, clock: Clock) -> Iterator[R
     if not settings.solver_options:
         reduction = Reduction.of(compiled.qp, compiled.may_be_slack)
         with search.quietly():
-            refined = search.from_estimate(reduction, answer.x, answer.z, clock).refined
-        if refined is not None:
-            x, z, _ = reduction.restored(refined.pair.x, refined.pair.alpha[0])
+            found = search.from_estimate(reduction, answer.x, answer.z, clock)
+        if found.pair is not None and found.doubt < np.inf:
+            x, z, _ = reduction.restored(found.pair.x, found.pair.alpha[0])
             yield RawAnswer(x, z, False)

@@ -25,6 +25,7 @@ TIGHT, ROOMY = 1e-26, 1e-25
 NUDGE = 1e-21
 # The multipliers of this many rows for each linear variable, and some, may leave their bounds.
 NUDGED_ROWS, SPARE_ROWS = 4, 20
+STEEP = 1e-18  # a variable's part of the gap, against the objective, that is worth a second try
 FAR = 1e3  # a row this far from its kink, against any row's terms, would cost too much
 
 
@@ -57,14 +58,14 @@ def prove(form: GeneralForm, pair: Pair, clock: Clock) -> Bracket | None:
             if has_moved_x or (step := point.inward_step(clock)) is None:
                 return None
             pair, has_moved_x = Pair(precise.add(pair.x, step), pair.alpha), True
-        elif (slip := point.slip(is_linear)) is None:
+        elif (slip := point.slip(is_linear, drift)) is None:
             if has_moved_alpha or (step := _inward_step(form, pair, is_linear, clock)) is None:
                 return None
             pair, has_moved_alpha = Pair(pair.x, precise.add(pair.alpha, step)), True
         elif is_settled.any() and form.magnitudes @ drift > room:
             return None
         else:
-            return Bracket(pair, *point.bounds(curvature, drift, slip), drift)
+            return Bracket(pair, *point.best_bounds(curvature, drift, slip), drift)
     return None
 
 
@@ -141,11 +142,12 @@ class _Point:
         size = float(np.abs(self.pair.x[0] / factors).max()) or 1.0
         return NUDGE * size * factors * step[: form.n]
 
-    def slip(self, is_linear: Mask) -> Array | None:
+    def slip(self, is_linear: Mask, drift: Array) -> Array | None:
         """How far each α may have to move to make the linear variables exactly stationary."""
         form = self.form
         slip = np.zeros(form.m)
-        if not self.gradient[is_linear].any():
+        gradient = (self.gradient + form.P_sizes @ drift)[is_linear]
+        if not gradient.any():
             return slip
         alpha = np.abs(self.pair.alpha[0])
         room = self.room.min(axis=0) - 2 * ROUNDED * form.losses.is_rounded * alpha
@@ -153,12 +155,24 @@ class _Point:
         M = form.A[roomy] if len(roomy) < form.m else form.A
         M = M if is_linear.all() else M[:, is_linear]
         # A column that no such row touches must be stationary as it is.
-        is_needed = (self.gradient[is_linear] > 0) | (np.ones(len(roomy)) @ abs(M) > 0)
+        is_needed = (gradient > 0) | (np.ones(len(roomy)) @ abs(M) > 0)
         M = M if is_needed.all() else M[:, is_needed]
-        if (correction := _correction(M.T, self.gradient[is_linear][is_needed])) is None:
+        if (correction := _correction(M.T, gradient[is_needed])) is None:
             return None
         slip[roomy] = correction
         return slip if (correction <= room[roomy]).all() else None
+
+    def best_bounds(
+        self, curvature: Array, drift: Array, slip: Array
+    ) -> tuple[float, float, float]:
+        """A gradient that is large for its curvature may be cheaper to cancel, as if it had none."""
+        found = self.bounds(curvature, drift, slip)
+        is_steep = self.gradient**2 > STEEP * abs(found[0]) * curvature
+        if (is_steep & (curvature > 0)).any():
+            flattened = np.where(is_steep, 0.0, curvature)
+            if (wider := self.slip(flattened == 0, drift)) is not None:
+                return min(found, self.bounds(flattened, drift, wider), key=lambda each: each[1])
+        return found
 
     def bounds(self, curvature: Array, drift: Array, slip: Array) -> tuple[float, float, float]:
         """The Lagrangian's value here, its distance from the optimal value, and the gap."""

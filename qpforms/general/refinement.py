@@ -38,26 +38,20 @@ HUGE_STEP = 1e150  # whose square would overflow
 
 class Refined(NamedTuple):
     pair: Pair
-    residual: float  # the worst, against its terms
-    is_grounded: bool = True
-
-    @property
-    def is_solved(self) -> bool:
-        return self.residual <= SOLVED
+    doubt: float  # about how far its residuals could leave the objective from optimal
 
 
 def refine(form: GeneralForm, x: Array, alpha: Array, clock: Clock) -> Refined | None:
     """The best point found, if its residuals are at most of the size of rounding."""
-    alpha = np.clip(alpha, form.losses.lower, form.losses.upper)
+    losses = form.losses
+    alpha = np.clip(alpha, losses.lower, losses.upper)
     found = _from(form, x, alpha, RIDGES, FIRST_TRY, clock)
     if found is None:
         return _from(form, x, alpha, GENTLE + RIDGES, SECOND_TRY, clock)
-    if found.is_grounded:
+    modest = np.where(losses.is_hard, np.clip(0.0, losses.lower, losses.upper), alpha)
+    if found.doubt <= GROUNDED * (form.column_terms(x, modest) @ np.abs(x) or np.inf):
         return found
     # Where multipliers are not unique, a solver may have let them run away.
-    modest = np.where(
-        form.losses.is_hard, np.clip(0.0, form.losses.lower, form.losses.upper), alpha
-    )
     return _from(form, x, modest, GENTLE + RIDGES, SECOND_TRY, clock) or found
 
 
@@ -77,7 +71,7 @@ def _from(
     pushed = alpha + (r - alpha / stiffness) * (units.alpha / units.excess)
     corrector = _Corrector(form, units, _sides(pushed, lower, upper), clock, allowance)
     best = _iterate(corrector, _Anchor.at(form, units, Pair.of(x, alpha)), ridges)
-    return best and Refined(best.pair, best.residual, best.is_grounded(form, units))
+    return best and best.judged(form, units)
 
 
 def _iterate(
@@ -125,16 +119,15 @@ class _Anchor(NamedTuple):
         residual = float(np.max([by_column.max(initial=0.0), by_row.max(initial=0.0)]))
         return cls(pair, gradient, excess, -above, below, residual)
 
-    def is_grounded(self, form: GeneralForm, units: Scaling) -> bool:
-        x, alpha = self.pair.x[0], self.pair.alpha[0]
+    def judged(self, form: GeneralForm, units: Scaling) -> Refined:
+        x = self.pair.x[0]
         is_free = (self.lowest < 0) & (self.highest > 0)
         inward = self.excess * np.where(self.excess > 0, self.highest > 0, self.lowest < 0)
         sides = _largest(form.losses.b * is_free, units.excess)
-        forces = np.abs(form.c[0, :-1]) + np.abs(form.P @ x)
-        forces += np.abs(alpha * ~form.losses.is_hard) @ form.A_sizes
-        is_feasible = _largest(inward, units.excess) <= max(GROUNDED * sides, 10 * NOISE)
-        allowed = GROUNDED * _largest(forces, units.gradient) or SOLVED
-        return is_feasible and _largest(self.gradient, units.gradient) <= allowed
+        is_feasible = _largest(inward, units.excess) <= max(GROUNDED * sides, SOLVED / 100)
+        gradient = np.abs(self.gradient)
+        doubt = float(gradient @ np.abs(x) + (gradient * units.x).max(initial=0.0))
+        return Refined(self.pair, doubt if is_feasible else np.inf)
 
 
 class _Step(NamedTuple):

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qpforms.certificate.proof import DEFAULT_TOL
 from qpforms.errors import InputError
-from qpforms.general import locating
+from qpforms.general import locating, measures
 from qpforms.general.form import PRECISE, GeneralForm, Pair
 from qpforms.general.proof import Bracket, curvature_of, prove
 from qpforms.general.reduction import SMALL, Reduction
-from qpforms.general.refinement import Refined, refine
+from qpforms.general.refinement import refine
 from qpforms.numerics import precise, threads
 from qpforms.numerics.arrays import EPS, Array, Mask
 from qpforms.numerics.clock import Clock
@@ -28,12 +29,14 @@ SMALL_PIVOTS = 300
 # BLAS gains by a second thread from this many columns.
 SHARED_SIDE = 200
 MAX_WIDENINGS = 5
+ENOUGH = DEFAULT_TOL / 2  # a relative error that needs no second opinion
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
     pair: Pair | None = None  # in the general form
-    refined: Refined | None = None
+    doubt: float = np.inf  # as in `Refined`; infinite if it was not refined
+    size: float = 0.0  # what the objective's errors are relative to
     proof: Bracket | None = None
     conflict: Array | None = None  # canonical multipliers that prove the QP infeasible
     is_unbounded: bool = False
@@ -46,8 +49,8 @@ class Finding:
     @property
     def is_settled(self) -> bool:
         """Whether no other method is likely to show more."""
-        is_grounded = self.refined is not None and self.refined.is_grounded
-        return is_grounded or self.proof is not None or self.has_no_optimum
+        is_stationary = self.doubt <= ENOUGH * self.size
+        return is_stationary or self.proof is not None or self.has_no_optimum
 
 
 def quietly() -> np.errstate:
@@ -96,10 +99,18 @@ def _finished(form: GeneralForm, pair: Pair, is_near: Mask, clock: Clock) -> Fin
         if is_doubtful.any():
             is_doubtful &= ~form.settled(pair.x[0], pair.alpha[0])[0]
         if not is_doubtful.any():
-            proof = prove(form, pair, clock)
-            return Finding(pair, refined._replace(pair=pair), proof)
+            return _found(form, pair, refined.doubt, prove(form, pair, clock))
         is_near = is_near | is_doubtful
-    return Finding(pair)
+    return _found(form, pair, np.inf, None)
+
+
+def _found(form: GeneralForm, pair: Pair, doubt: float, proof: Bracket | None) -> Finding:
+    x = pair.x[0]
+    value = proof.value if proof else measures.objective(form, x, form.residuals(pair.x)[0])[0]
+    size = measures.objective_size(form, pair, value)
+    # A proof that is too weak to show the optimum says no more than the KKT conditions do.
+    is_sharp = proof is not None and proof.error <= ENOUGH * size
+    return Finding(pair, doubt, size, proof if is_sharp else None)
 
 
 def is_small(reduction: Reduction) -> bool:
@@ -123,7 +134,7 @@ def by_pivoting(reduction: Reduction, found: Finding, clock: Clock, *, is_asked:
     if found.pair is not None:
         x, z, _ = reduction.restored(found.pair.x, found.pair.alpha[0])
     answer = criss_cross.solve(qp, x, z, clock, np.inf if is_asked else SMALL_PIVOTS)
-    if answer is None or (answer.is_by_rounding and found.is_settled and not is_asked):
+    if answer is None or (answer.is_by_rounding and not is_asked):
         return found
     if answer.x is None:
         assert answer.z is not None
@@ -137,4 +148,4 @@ def by_pivoting(reduction: Reduction, found: Finding, clock: Clock, *, is_asked:
     value = rationals.rounded(answer.objective)
     error = 0.0 if rationals.of_number(value) == answer.objective else EPS * abs(value)
     proof = Bracket(pair, value, error, 0.0, PRECISE * np.abs(pair.x[0]))
-    return Finding(pair, Refined(pair, 0.0), proof, exact=answer)
+    return replace(_found(reduction.form, pair, 0.0, proof), exact=answer)

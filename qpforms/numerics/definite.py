@@ -23,9 +23,7 @@ DENSE_SIDE = 150
 def least_eigenvalue(M: Any, error: float = 0.0) -> float:
     """For a symmetric M with a diagonal of about 1, known to `error` in norm. 0 if unproven."""
     M = dense(M) if M.shape[0] <= DENSE_SIDE else M
-    for shift in SHIFTS:
-        if shift <= error:
-            break
+    for shift in sorted({max(shift, 2 * error) for shift in SHIFTS}, reverse=True):
         if (bound := shift - error - defect(M, -shift)) > 0:
             return bound
         if shift == SHIFTS[1] and defect(M, -SHIFTS[-1]) == np.inf:  # singular, so spare the rest

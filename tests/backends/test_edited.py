@@ -27,19 +27,19 @@ def test_an_idle_edit_changes_nothing(name, kernel):
     solved = qp.solve(edited(problem, problem.var_dict["w"] <= 1e6))
     for solution in (solved, pickle.loads(pickle.dumps(solved))):
         assert solution.title == f"{right.title}, edited" and solution.gap <= 1e-8
+        table, expected = solution.to_frame(), right.to_frame()
+        assert solution.unique_duals is right.unique_duals is not None
+        same = "^(?!prediction)" if right.unique_duals else "^(?!prediction|alpha|beta)"
         pd.testing.assert_frame_equal(
-            solution.to_frame().drop(columns="prediction"),
-            right.to_frame().drop(columns="prediction"),
-            atol=1e-5,
+            table.filter(regex=same), expected.filter(regex=same), atol=1e-5
         )
         assert_allclose(
             solution.decision_function(X + 0.1), right.decision_function(X + 0.1), atol=1e-5
         )
-        assert_array_equal(solution.support, right.support)
+        assert_array_equal(solution.on_margin, right.on_margin)
         assert solution.radius == pytest.approx(right.radius)
-        assert solution.unique_duals is right.unique_duals is True
-    own = right.constraint_frame()
-    pd.testing.assert_frame_equal(solved.constraint_frame()[: len(own)], own, atol=1e-5)
+    own = right.constraint_frame().drop(columns=[] if right.unique_duals else "dual")
+    pd.testing.assert_frame_equal(solved.constraint_frame()[list(own)][: len(own)], own, atol=1e-5)
 
 
 @pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])

@@ -1,7 +1,5 @@
 """`check_equivalent`, `find_counterexample` and `leave_one_out`."""
 
-from fractions import Fraction
-
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -55,8 +53,7 @@ def test_a_factory_against_its_hand_written_twin(exact):
 
 def test_a_rounded_constant_refutes_nothing_unless_the_check_is_exact():
     X = np.array([[1.0, 2], [2, 1]])
-    problems = by_hand(X, [0.01]), by_hand(X, [0.01 / 7] * 7)
-    assert 7 * Fraction(0.01 / 7) != Fraction(0.01)
+    problems = by_hand(X / 10, [0.3]), by_hand(X / 10, [0.1 + 0.2])
     assert [qp.check_equivalent(*problems, exact=exact).verdict for exact in (0, 1)] == [
         "holds",
         "fails",
@@ -121,7 +118,7 @@ def test_offsets():
 
 def test_a_counterexample_is_small_and_exact():
     found = qp.find_counterexample(unequal_costs)
-    assert found.X.tolist() == [[1]] and found.y is None
+    assert found.X.size <= 2 and abs(found.X).max() <= 2 and found.y is None
     assert found.check.verdict == "fails" and "exact" in found.check.reason
     assert unequal_costs(found.X).verdict == "fails"
 

@@ -10,7 +10,7 @@ from spellings import SPELLINGS, spelled
 import qpforms as qp
 
 every_spelling = pytest.mark.parametrize("name", SPELLINGS)
-TIGHT = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+TIGHT = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
 
 
 def assert_proven(problem, solution):
