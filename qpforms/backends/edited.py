@@ -41,8 +41,6 @@ def with_data(problem: cp.Problem, solution: Solution) -> Solution:
     x = np.hstack([precise.widen(own_w), offsets.from_shown(shown)])
 
     classifier = _classifier(task, x, length(w))
-    is_zero = not w.any() and not program.regression and program.margin != "half squares"
-    is_degenerate = is_zero and (task.form.is_homogeneous or not program.labelled)
     return replace(
         solution,
         program=program,
@@ -51,8 +49,19 @@ def with_data(problem: cp.Problem, solution: Solution) -> Solution:
         index=task.data.index,
         classifier=classifier,
         rows=_rows(task, solution, classifier, x, alpha),
-        degenerate=is_degenerate if solution.status == Status.OPTIMAL else None,
+        degenerate=_is_degenerate(task, solution, own_w, float(alpha.sum())),
     )
+
+
+def _is_degenerate(task: Task, solution: Solution, w: Array, mass: float) -> bool | None:
+    """Whether w = 0 leaves no classifier, in a program that then has none."""
+    form = task.form
+    if not (form.is_homogeneous or (form.has_unit_margin and not task.program.labelled)):
+        return False
+    if solution.status != Status.OPTIMAL:
+        return None
+    moves_scores = form.has_unit_margin and form.rows.score_size(w) > UNPROVEN_ERROR
+    return not moves_scores and form.rows.vanishes(w / (mass or 1.0))
 
 
 def _in_solvers_space(task: Task, w: Array, alpha: Array) -> Array:

@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import NDArray
 
 from qpforms import engine
+from qpforms.certificate import indefinite
+from qpforms.certificate.multipliers import Dual
+from qpforms.certificate.proof import Proof, prove
+from qpforms.data.data import Data
 from qpforms.engine import Settings
 from qpforms.errors import AccuracyWarning, InputError
+from qpforms.form import offsets
 from qpforms.form.task import Task
-from qpforms.numerics.arrays import Array, Mask, where
+from qpforms.numerics import precise
+from qpforms.numerics.arrays import Array, Mask
 from qpforms.numerics.clock import Clock
 from qpforms.programs.problem import Problem
 from qpforms.results.row_results import OUTSIDE, ZERO_WEIGHT
 from qpforms.results.solution import Solution, Status, require_classifier
+from qpforms.solvers.dual.tableau import MAX_ROWS, Tableau
 
 if TYPE_CHECKING:
     import pandas
 
 # Each of two offsets moves a row by up to the width of the first one's interval; and a little more.
 REACH = 2.001
+SHARP = 1e-10  # the gap that pivoting must reach to stand in for the solver
+QUIETLY = Settings(progress=False)
 
 
 def leave_one_out(problem: cp.Problem) -> pandas.DataFrame:
@@ -57,99 +67,133 @@ def leave_one_out(problem: cp.Problem) -> pandas.DataFrame:
     if not isinstance(problem, Problem):
         raise InputError("problem must come from a qpforms factory, unedited, to leave out rows.")
     task = problem.statement.task()
-    whole = _Refit.of(task, None)
-    require_classifier(whole.solution)
+    refitter = _Refitter(task)
+    whole = refitter.whole
     weights = task.data.weights
     n = len(weights)
-    results = _Results(whole, np.full(n, np.nan), np.full(n, np.nan), np.zeros(n, dtype=np.bool_))
+    results = _Results(np.full(n, np.nan), np.full(n, np.nan), np.zeros(n, dtype=np.bool_))
     # Leaving out a row changes the total weight, and with it a ν program's constants.
-    is_idle = (
-        (weights == 0) if "nu" in task.parameters and task.value else whole.is_idle | (weights == 0)
-    )
-    results.record(is_idle, whole)
+    is_due = (weights > 0) & (~whole.is_idle | bool(task.parameters.get("nu")))
+    results.record(~is_due, whole)
 
-    is_due = ~is_idle
-    uncertified = 0
+    uncertified = int(not whole.is_certified)
     with Clock(progress=None) as clock:
         for row in np.argsort(~whole.is_idle, kind="stable").tolist():
-            if not is_due[row] or (fit := _without(task, row, whole.solution)) is None:
+            if not is_due[row] or (fit := refitter.without(row)) is None:
                 continue
             clock.tick("leaving out rows")
-            uncertified += fit.solution.status != Status.OPTIMAL
+            uncertified += not fit.is_certified
             is_settled = np.arange(n) == row
             if fit.is_idle[row]:  # then leaving out another idle row of its weight is no different
                 is_settled |= is_due & fit.is_idle & (weights == weights[row])
             results.record(is_settled, fit)
             is_due &= ~is_settled
-    if uncertified or whole.solution.status != Status.OPTIMAL:
-        message = f"{whole.solution.title}: {max(uncertified, 1):,} solves are not certified."
+    if uncertified:
+        message = f"{refitter.solution.title}: {uncertified:,} solves are not certified."
         warnings.warn(message, AccuracyWarning, stacklevel=2)
-    return results.table(task)
+    return results.table(task.data, require_classifier(refitter.solution).classes)
 
 
-@dataclass(frozen=True, eq=False)
-class _Refit:
-    solution: Solution
-    w: Array  # in the solvers' space
-    task: Task
+class _Refit(NamedTuple):
+    """On the rows of X."""
 
-    @classmethod
-    def of(cls, task: Task, warm: Solution | None) -> _Refit:
-        settings = Settings(progress=False)
-        outcome = engine.run(task, settings, warm)
-        w = outcome.candidate.x[0, : task.form.d] if outcome.candidate else np.empty(0)
-        return cls(outcome.solution(settings.tol), w, task)
+    scores: Array
+    is_idle: Mask  # no optimum touches it, so it neither moves w nor bounds an offset
+    influence: float
+    predicts: bool
+    is_certified: bool
 
-    @cached_property
-    def is_idle(self) -> Mask:
-        """The rows that no optimum touches, which can neither move w nor bound an offset."""
-        solution, rows = self.solution, self.solution.rows
+
+class _Refitter:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        outcome = engine.run(task, QUIETLY)
+        self.solution = outcome.solution(QUIETLY.tol)
+        require_classifier(self.solution)
+        assert outcome.candidate is not None and isinstance(outcome.witness, Proof)
+        self.proof = outcome.witness
+        self.w = outcome.candidate.x[0, : task.form.d]
+        self.whole = self._of(self.solution, 0.0)
+        self.tableau = None
+        # A kernel's solver spends most of a warm solve on kernel values that it has had before.
+        if not task.form.rows.explicit and task.form.n <= MAX_ROWS and self.whole.predicts:
+            with suppress(np.linalg.LinAlgError):
+                self.tableau = Tableau(self.proof)
+
+    def without(self, row: int) -> _Refit | None:
+        """None if the other rows lack a class, or the weight that ν needs."""
+        data = self.task.data
+        weights = data.weights.copy()
+        weights[row] = 0.0
+        is_alike = np.ones(len(weights)) if data.signs is None else data.signs == data.signs[row]
+        if not weights @ is_alike:
+            return None
+        fewer = replace(data, weights=weights, exact_weights=None, embedded=data.all_rows)
+        task = replace(self.task, data=fewer)
+        try:
+            _ = task.form
+        except InputError:
+            return None
+        return self._pivoted(task) or self._solved(task)
+
+    def _solved(self, task: Task) -> _Refit | None:
+        outcome = engine.run(task, QUIETLY, self.solution)
+        if outcome.candidate is None:
+            return None
+        influence = task.data.all_rows.norm(outcome.candidate.x[0, : task.form.d] - self.w)
+        return self._of(outcome.solution(QUIETLY.tol), influence)
+
+    def _of(self, solution: Solution, influence: float) -> _Refit:
+        rows = solution.rows
         assert rows is not None
         low, high = solution.offset_interval or (0.0, 0.0)
         cases = rows.sets.cases(len(rows.alpha), rows.is_absent)
-        is_idle = (cases == OUTSIDE) | (cases == ZERO_WEIGHT)
-        is_idle &= (rows.alpha == 0) & (solution._shortfalls() < -REACH * (high - low))
-        return is_idle.reshape(self.task.program.copies, -1).all(axis=0)
+        is_idle = ((cases == OUTSIDE) | (cases == ZERO_WEIGHT)) & (rows.alpha == 0)
+        is_idle &= solution._shortfalls() < -REACH * (high - low)
+        is_certified = solution.status == Status.OPTIMAL
+        return self._refit(rows.scores, is_idle, influence, not solution.degenerate, is_certified)
 
+    def _pivoted(self, task: Task) -> _Refit | None:
+        """None unless it is proven, has one optimal offset, and has a w that is plainly not 0."""
+        before, whole, form = self.proof, self.task.form, task.form
+        is_kept = self.task.contract(np.tile(task.data.weights, task.program.copies)) > 0
+        found = self.tableau and self.tableau.solve(np.where(is_kept, whole.caps, 0.0), form)
+        if not found:
+            return None
+        gamma, t, margins = found
+        is_free = (gamma > 0) & (gamma < whole.caps)
+        if form.has_offset and not whole.group_sums(is_free * whole.a).all():
+            return None
+        dual = Dual.of(form, gamma[is_kept])
+        proof = indefinite.charged(prove(form, dual.primal(form, precise.widen(t)), dual))
+        moved = margins - (whole.q - before.r) - whole.offset_terms(t - before.t)  # by w alone
+        influence = max((form.kappa * gamma - whole.kappa * before.gamma[0]) @ moved, 0.0) ** 0.5
+        if proof.relative_gap() > SHARP or influence > whole.rows.norm(self.w) / 2:
+            return None
+        scores = self.task.expand(whole.sign * moved)[: len(self.whole.scores)]
+        scores = scores + self.whole.scores + offsets.shown(precise.widen(t - before.t))[0]
+        is_idle = self.task.expand((gamma == 0) & (whole.q - margins < -proof.uncertainty))
+        return self._refit(scores, is_idle, influence, True, True)
 
-def _without(task: Task, row: int, warm: Solution) -> _Refit | None:
-    """None if the others lack a class, or the weight that ν needs."""
-    data = task.data
-    weights = data.weights.copy()
-    weights[row] = 0.0
-    is_alike = np.ones(len(weights)) if data.signs is None else data.signs == data.signs[row]
-    if not weights @ is_alike:
-        return None
-    fewer = replace(
-        task, data=replace(data, weights=weights, exact_weights=None, embedded=data.all_rows)
-    )
-    try:
-        _ = fewer.form
-    except InputError:
-        return None
-    fit = _Refit.of(fewer, warm)
-    return fit if fit.solution.rows is not None else None
+    def _refit(self, scores: Array, is_idle: Mask, *rest: Any) -> _Refit:
+        n = len(self.task.data.weights)
+        return _Refit(scores[:n], is_idle.reshape(-1, n).all(axis=0), *rest)
 
 
 @dataclass(frozen=True, eq=False)
 class _Results:
-    whole: _Refit
     scores: Array
     influence: Array
     predicts: Mask
 
     def record(self, is_settled: Mask, fit: _Refit) -> None:
-        assert fit.solution.scores is not None
-        rows = where(is_settled)
-        self.scores[rows] = fit.solution.scores[rows]
-        self.influence[rows] = self.whole.task.data.all_rows.norm(fit.w - self.whole.w)
-        self.predicts[rows] = not fit.solution.degenerate
+        self.scores[is_settled] = fit.scores[is_settled]
+        self.influence[is_settled] = fit.influence
+        self.predicts[is_settled] = fit.predicts
 
-    def table(self, task: Task) -> pandas.DataFrame:
+    def table(self, data: Data, classes: NDArray) -> pandas.DataFrame:
         import pandas
 
-        data = task.data
-        classes = require_classifier(self.whole.solution).classes
         columns = {}
         predictions = self.scores
         if data.targets is not None:

@@ -165,7 +165,7 @@ class _Point:
     def best_bounds(
         self, curvature: Array, drift: Array, slip: Array
     ) -> tuple[float, float, float]:
-        """A gradient that is large for its curvature may be cheaper to cancel, as if it had none."""
+        """A gradient that is large for its curvature may be cheaper to cancel with α."""
         found = self.bounds(curvature, drift, slip)
         is_steep = self.gradient**2 > STEEP * abs(found[0]) * curvature
         if (is_steep & (curvature > 0)).any():

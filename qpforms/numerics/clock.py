@@ -48,7 +48,7 @@ class Clock:
         if self.seconds >= self._bar_after:
             if self._bar is None:
                 self._bar = _open_bar(self.iterations - 1)
-            self._bar.set_description(stage, refresh=False)
+            self._bar.set_description_str(stage, refresh=False)
             self._bar.update()
         return not self.expired
 

@@ -55,7 +55,7 @@ class Field:
         grid = _Grid.even(score, window, FIRST_CELLS)
         known = np.append(grid.values, row_scores)
         reached = [level for level in levels if _is_reached(level, known)]
-        tracer = _Tracer(reached, on_sheet(rows), row_scores, float(np.ptp(known)))
+        tracer = _Contours(reached, on_sheet(rows), row_scores, float(np.ptp(known)))
         for _ in range(halvings):
             rough = grid.halved()
             grid = tracer.settled(rough)
@@ -133,7 +133,7 @@ class _Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class _Tracer:
+class _Contours:
     """Spends a grid's exact scores where the curves and the rows need them."""
 
     levels: list[float]

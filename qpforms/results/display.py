@@ -25,11 +25,7 @@ def as_text(solution: "Solution", constraints: Mapping[str, Constraint]) -> str:
     lines = [("status", f"{_status(solution)} ({_ran(solution)})"), *_summary(solution).items()]
     for name, rows in solution.rows.sets._asdict().items() if solution.rows else ():
         lines.append((name, f"{len(rows):,}{_listed(solution, ': ', rows)}"))
-    listed, more = _constraint_lines(constraints)
-    lines += [
-        (f"dual {label}", f"{values}{active and '; ' + active}") for label, values, active in listed
-    ]
-    lines += [("duals", more)] if more else []
+    lines += _duals(solution, constraints)
     return f"Solution of {solution.title}\n{text.table([*lines, *_notes(solution)], indent='  ')}"
 
 
@@ -51,12 +47,11 @@ def as_card(solution: "Solution", constraints: Mapping[str, Constraint]) -> str:
         if parts and solution.status != "optimal":
             note = "The numbers are this point's; the reasons are the optimum's."
             parts.append(cards.line(note, faint=True))
-    listed, more = _constraint_lines(constraints)
-    duals = cards.table(("constraint", "multipliers", ""), listed) if listed else ""
-    duals += cards.line(more, faint=True) if more else ""
-    summary = cards.table(None, [*values.items(), *_notes(solution)])
+    summary = cards.table(
+        None, [*values.items(), *_duals(solution, constraints), *_notes(solution)]
+    )
     aside = f"{NOT_PROVEN}; " * _is_unproven(solution) + _ran(solution)
-    return cards.card(solution.title, solution.status, aside, summary, duals, *parts)
+    return cards.card(solution.title, solution.status, aside, summary, *parts)
 
 
 def _is_unproven(solution: "Solution") -> bool:
@@ -117,16 +112,24 @@ def _entry(name: str, index: object) -> str:
     return text.clip(name) if index == () else f"{text.clip(name)}[{text.clip(index).strip('()')}]"
 
 
-def _constraint_lines(constraints: Mapping[str, Constraint]) -> tuple[list[tuple[str, ...]], str]:
-    """Each one's label, multipliers and active entries; and a line about those left out."""
+def _duals(solution: "Solution", constraints: Mapping[str, Constraint]) -> list[tuple[str, str]]:
+    """Each constraint's multipliers, and how much of it is active."""
+    per_row = ("slack", *solution.program.margin_labels) if solution.program else ()
     lines = []
     for label, (dual, _, active) in list(constraints.items())[:SHOWN_CONSTRAINTS]:
-        state = "" if active is None else "active" if np.all(active) else "inactive"
+        values = text.numbers(dual)
+        if np.size(dual) > text.SHOWN and label in per_row:  # which to_frame() lists
+            values = f"up to {np.max(dual):.6g}"
+        elif np.size(dual) > text.SHOWN and np.ndim(dual) == 1:
+            values = text.largest_numbers(None, dual)
         if active is not None and np.ndim(active):
-            state = f"{np.count_nonzero(active):,} of {np.size(active):,} active"
-        lines.append((text.clip(label), text.numbers(dual), state))
-    more = len(constraints) - len(lines)
-    return lines, f"{more:,} more in constraint_frame()" if more else ""
+            values += f"; {np.count_nonzero(active):,} of {np.size(active):,} active"
+        elif active is not None:
+            values += "; active" if active else "; inactive"
+        lines.append((f"dual {text.clip(label)}", values))
+    if more := len(constraints) - len(lines):
+        lines.append(("duals", f"{more:,} more in constraint_frame()"))
+    return lines
 
 
 def _row_counts(rows: RowResults) -> str:

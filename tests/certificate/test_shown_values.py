@@ -93,5 +93,9 @@ def test_a_kernel_gap_holds_for_the_published_alpha(kernel, C):
 def test_degenerate_is_none_when_it_is_unknown():
     problem = qp.one_class_nu([1, 2, 5, 6], 0.5)
     edited = cp.Problem(problem.objective, problem.constraints)
-    assert qp.solve(edited).degenerate is None
+    assert qp.solve(qp.dual(problem)).degenerate is None
+    assert qp.solve(edited, time_limit=0).degenerate is None
+    assert qp.solve(edited).degenerate is False
+    centred = qp.one_class_nu([-0.3, 0.1, 0.2], 0.9)
+    assert qp.solve(cp.Problem(centred.objective, centred.constraints)).degenerate is True
     assert qp.solve(problem).degenerate is False

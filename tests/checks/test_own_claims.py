@@ -139,6 +139,13 @@ def test_a_search_that_tests_nothing_says_so():
         assert qp.find_counterexample(lambda X: qp.check_proposition_1(X, 0), trials=5) is None
 
 
+def expansion(solution, n):
+    """The coefficients of the rows in w."""
+    signs = solution.rows.signs if solution.program.labelled else 1
+    signs = np.repeat([1, -1], n) if solution.program.regression else signs
+    return (signs * solution.alpha).reshape(-1, n).sum(axis=0)
+
+
 @every_program
 @pytest.mark.parametrize("kernel", [None, qp.RBF(0.5)])
 @pytest.mark.parametrize("C", [0.02, 3.0])
@@ -157,6 +164,10 @@ def test_leave_one_out_equals_separate_solves(name, kernel, C):
         assert line.score == pytest.approx(without.decision_function(X[[row]])[0], abs=1e-5)
         if kernel is None:
             assert_allclose(line.influence, np.linalg.norm(without.w - whole.w), atol=1e-7)
+        else:
+            K, v = kernel(X, X), expansion(whole, 24)
+            v[others] -= expansion(without, 23)
+            assert_allclose(line.influence**2, v @ K @ v, atol=1e-7)
         if abs(line.score) > 1e-5 and not without.degenerate:
             assert line.prediction == pytest.approx(without.predict(X[[row]])[0], abs=1e-5)
 

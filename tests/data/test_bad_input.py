@@ -112,7 +112,7 @@ def test_bad_parameter_value(value, message):
         (lambda p: qp.solve(p, "osqp", solver_options={"speed": 1}), "solver_options"),
         (lambda p: qp.solve(X), "problem must"),
         (lambda p: qp.inspect(p), "not been solved"),
-        (lambda p: qp.dual(qp.dual(p)), "factory"),
+        (lambda p: qp.dual(p.objective), "cvxpy Problem"),
         (lambda p: qp.certify(qp.dual(p), w=[1, 1]), "factory"),
         (lambda p: qp.certify(p), "w or alpha"),
         (lambda p: qp.certify(p, w=[1]), "w has length 1"),

@@ -246,10 +246,10 @@ def test_refusals_give_the_reason(X, kernel, reason):
         qp.check_proposition_3(X, 2, kernel=kernel, exact=True)
 
 
-def test_an_edited_problem_is_refused():
-    problem = qp.one_class_c([1, 2], 1)
-    with pytest.raises(qp.InputError, match="unedited"):
-        qp.solve(cp.Problem(problem.objective, problem.constraints), exact=True)
+def test_an_edited_problem_has_an_exact_answer():
+    problem = qp.one_class_c([3, 7], 1)
+    exact = qp.solve(cp.Problem(problem.objective, problem.constraints), exact=True).exact
+    assert (exact.w, exact.alpha) == ((Fraction(1, 3),), (Fraction(1, 9), 0))
 
 
 def test_a_fraction_just_above_one_is_no_nu():

@@ -153,7 +153,7 @@ def test_kkt_draws_each_residual():
     for place, lane in drawn(ax, "candidate: inaccurate"):
         name = names[round(lane)]
         assert place == max(getattr(wrong if name == "gap" else wrong.kkt, name), 1e-18)
-    assert len(drawn(ax, "clarabel: optimal")) == 4 and ax.get_xscale() == "log"
+    assert len(drawn(ax, "clarabel: optimal")) == 5 and ax.get_xscale() == "log"
 
 
 def test_convergence_draws_the_recorded_steps():
