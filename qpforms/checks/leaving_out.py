@@ -113,6 +113,7 @@ class _Refitter:
         assert outcome.candidate is not None and isinstance(outcome.witness, Proof)
         self.proof = outcome.witness
         self.w = outcome.candidate.x[0, : task.form.d]
+        self.norm = task.form.rows.norm(self.w)
         self.whole = self._of(self.solution, 0.0)
         self.tableau = None
         # A kernel's solver spends most of a warm solve on kernel values that it has had before.
@@ -168,7 +169,7 @@ class _Refitter:
         proof = indefinite.charged(prove(form, dual.primal(form, precise.widen(t)), dual))
         moved = margins - (whole.q - before.r) - whole.offset_terms(t - before.t)  # by w alone
         influence = max((form.kappa * gamma - whole.kappa * before.gamma[0]) @ moved, 0.0) ** 0.5
-        if proof.relative_gap() > SHARP or influence > whole.rows.norm(self.w) / 2:
+        if proof.relative_gap() > SHARP or influence > self.norm / 2:
             return None
         scores = self.task.expand(whole.sign * moved)[: len(self.whole.scores)]
         scores = scores + self.whole.scores + offsets.shown(precise.widen(t - before.t))[0]

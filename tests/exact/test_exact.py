@@ -249,7 +249,7 @@ def test_refusals_give_the_reason(X, kernel, reason):
 def test_an_edited_problem_has_an_exact_answer():
     problem = qp.one_class_c([3, 7], 1)
     exact = qp.solve(cp.Problem(problem.objective, problem.constraints), exact=True).exact
-    assert (exact.w, exact.alpha) == ((Fraction(1, 3),), (Fraction(1, 9), 0))
+    assert (exact.w, exact.alpha) == ((F(1, 3),), (F(1, 9), 0))
 
 
 def test_a_fraction_just_above_one_is_no_nu():
