@@ -66,7 +66,7 @@ class KernelRows(Rows):
         product = matrix.precise_times(w)
         error = fill(product)
         t_size = float(np.abs(x[0, d:]).max())
-        unit = float(np.abs(halfspaces.q).max()) or t_size
+        unit = float(np.abs(halfspaces.q).max()) or t_size or float(np.abs(r).max())
         is_near_margin = np.abs(r) < 4 * error
         is_in_objective = (error > FELT_IN_OBJECTIVE * unit) & (w[self.index] != 0)
         is_coarse = error > matrix.budget.accuracy * unit

@@ -10,7 +10,7 @@ from qpforms.data.kernels import precise_values, value_loops
 from qpforms.data.kernels.functions import Precomputed
 from qpforms.data.kernels.values import TALL_BLOCK, GivenValues, KernelValues, TiledRBFValues
 from qpforms.numerics import precise, threads
-from qpforms.numerics.arrays import EPS, Array, Index
+from qpforms.numerics.arrays import EPS, Array, Index, where
 
 # Scores whose error is this share of tol leave room in the gap for everything else.
 ENOUGH_ACCURACY = 0.2
@@ -122,24 +122,14 @@ class KernelMatrix:
 
     def gram(self, index: Index, signs: Array, out: Array) -> None:
         """Fill the top left of `out` with K[index][:, index], times the signs on both sides."""
-        if self._tiled is not None:
-            table = self._tiled.take(index)
-            table.fill(table.points, out, np.arange(len(index)))
-            if signs.min() < signs.max():
-                corner = out[: len(index), : len(index)]
-                corner *= signs
-                corner *= signs[:, None]
-            return
-        slots = self._slot[index]
-        self._room = min(max(self._room, len(index)), self.capacity)
-        self._last_use[slots[slots >= 0]] = self._time
-        # Whole rows are worth computing only for multipliers that move, which is not known yet.
-        uncached = np.flatnonzero(slots < 0)
-        fresh = np.empty((0, 0))
-        if len(uncached):
-            table = self.table.take(index[uncached])
-            fresh = table.values(table.points)
-        value_loops.gather(self._storage(), slots, index, uncached, fresh, signs, out)
+        if self._tiled is None:
+            self._gather(index, out)
+        else:
+            self._tiled.gram(index, out)
+        if signs.min() < signs.max():
+            corner = out[: len(index), : len(index)]
+            corner *= signs
+            corner *= signs[:, None]
 
     def times(self, w: Array) -> Array:
         """K·w as a double-double."""
@@ -180,12 +170,25 @@ class KernelMatrix:
         self.last = Product.start(self.table, product.w, values, error)
         return self.last
 
+    def _gather(self, index: Index, out: Array) -> None:
+        slots = self._slot[index]
+        self._room = min(max(self._room, len(index)), self.capacity)
+        self._last_use[slots[slots >= 0]] = self._time
+        value_loops.gather(self._storage(), slots, index, out)
+        # Whole rows are worth computing only for multipliers that move, which is not known yet.
+        uncached = where(slots < 0)
+        if len(uncached):
+            table = self.table.take(index[uncached])
+            for block in table.blocks(table.n):
+                out[np.ix_(uncached[block], uncached)] = table.values(table.points[block])
+        value_loops.mirror(out, len(index))
+
     def _plus(self, base: Product, w: Array) -> Product:
         change = w - base.w
         if not change.any():
             return base
         if self.table.is_positive:  # summed apart, the two signs also give the absolute sum
-            self._prefetch(np.flatnonzero(change))
+            self._prefetch(where(change != 0))
             sums = [self.times(np.maximum(change, 0.0)), self.times(np.minimum(change, 0.0))]
             size = sums[0][0] - sums[1][0]
         else:

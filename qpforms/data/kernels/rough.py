@@ -30,7 +30,7 @@ class RoughScores:
         self.tiles = Tiles(self.points, 1.0)
         # A value's error, with what the rounding of a typical point adds.
         self.rounding = EPS_32 * (1 + float(squared_lengths(points).mean()) ** 0.5)
-        self.w = np.zeros(len(used))
+        self._known = self.w = np.zeros(len(used))
         self.values = np.zeros(len(used))
         self._paces: list[float] = []  # seconds for each row of values
 
@@ -53,17 +53,19 @@ class RoughScores:
         index = (np.cumsum(is_used) - 1)[once.index]
         return cls(used, points, np.resize(index, rows.n), np.resize(once.flip, rows.n))
 
+    def restart(self, w: Array, scores: Array) -> None:
+        """Go on from scores that are known in float64."""
+        self._known = self.w = w[self.used]
+        self.values[self.index] = self.flip * scores
+
     def scores(self, w: Array) -> Array:
         w = w[self.used]
-        moved = where(w != self.w)
-        if len(moved) > np.count_nonzero(w):  # then starting again is quicker
-            self.w[:] = self.values[:] = 0.0
-            moved = where(w != 0)
-        if len(moved):
+        if len(moved := where(w != self.w)):
             change = w[moved] - self.w[moved]
             size = np.abs(change).max()  # which may be outside float32's range
+            sources = self.points.take(moved, axis=0)
             started = time.perf_counter()
-            high, low = self.tiles.sums(self.points[moved], (change / size).astype(np.float32))
+            high, low = self.tiles.sums(sources, (change / size).astype(np.float32))
             self._paces.append((time.perf_counter() - started) / len(moved))
             self.values += size * (high + low)
             self.w = w
@@ -71,8 +73,9 @@ class RoughScores:
 
     @property
     def precise_seconds(self) -> float:
-        """About how long the last scores would take in float64."""
-        return PRECISE_COST * min(self._paces, default=0.0) * np.count_nonzero(self.w)
+        """About how long float64 would take to catch up with the last scores."""
+        behind = np.count_nonzero(self.w != self._known)
+        return PRECISE_COST * min(self._paces, default=0.0) * behind
 
     def noise(self) -> float:
         """About the error of the last scores, whose roundings add up like a random walk."""

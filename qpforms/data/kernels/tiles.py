@@ -37,13 +37,16 @@ class Tiles:
         by_target[:full] = targets[: self.n - rest].reshape(full, self.width, d)
         by_target[full:, :rest] = targets[self.n - rest :]
 
-    def fill(self, sources: Floats, out: Array, slots: Index) -> None:
-        """Set the first entries of out[slots[i]] to the values of sources[i]."""
+    def fill(self, sources: Floats, out: Array, slots: Index, *, lower: bool = False) -> None:
+        """Set the first entries of out[slots[i]] to the values of sources[i].
+
+        With `lower`, entries above the diagonal may be left out.
+        """
         sources = np.array(sources, order="C")
 
         def job(part: slice) -> None:
             spare = np.empty((2, self.width))  # for the last tile, which may overhang
-            _fill(self.tiles, sources[part], self.rate, out, slots[part], self.n, spare)
+            _fill(self.tiles, sources[part], self.rate, out, slots[part], self.n, lower, spare)
 
         threads.share(job, len(sources), self._work(len(sources)))
 
@@ -88,13 +91,22 @@ def _two_rows(tiles: Floats, tile: int, sources: Floats, i: int, j: int, rate: f
 
 @jit
 def _fill(
-    tiles: Floats, sources: Floats, rate: float, out: Array, slots: Index, n: int, spare: Array
+    tiles: Floats,
+    sources: Floats,
+    rate: float,
+    out: Array,
+    slots: Index,
+    n: int,
+    lower: bool,
+    spare: Array,
 ) -> None:
     count, _, width = tiles.shape
     for tile in range(count):
         start = tile * width
         for i in range(0, len(sources), 2):
             j = min(i + 1, len(sources) - 1)
+            if lower and max(slots[i], slots[j]) < start:
+                continue
             first, second = _two_rows(tiles, tile, sources, i, j, rate)
             if start + width <= n:
                 store(out, slots[i] * out.shape[1] + start, first)

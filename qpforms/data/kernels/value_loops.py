@@ -14,7 +14,7 @@ FAR = 45.0
 FLUSHED = -200.0  # the exp of less is taken as 0, since subnormal numbers are slow
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
-_STRIP = 512
+_STRIP, _MIRRORED = 512, 32
 # The high part has 32 bits, so that its product with a whole exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _LOG2_E = 1 / math.log(2)
@@ -116,29 +116,27 @@ def add_rows(rows: Array, slots: Index, coef: Array, first: int, last: int, out:
 
 
 @jit
-def gather(
-    rows: Array,
-    slots: Index,
-    columns: Index,
-    uncached: Index,
-    fresh: Array,
-    signs: Array,
-    out: Array,
-) -> None:
-    """Fill `out` with a Gram block times its signs. Rows whose slot is −1 are not cached: their
-    entries come from symmetry and, among themselves, from `fresh`."""
-    m = len(slots)
-    for i in range(m):
-        if slots[i] >= 0:
-            source = rows[slots[i]]
-            target = out[i]
-            sign = signs[i]
-            for j in range(m):
-                target[j] = sign * signs[j] * source[np.uint64(columns[j])]
-    for start in range(0, m, 64):  # in strips, to stay in the processor's cache
-        for i in uncached:
-            for j in range(start, min(start + 64, m)):
+def gather(rows: Array, slots: Index, columns: Index, out: Array) -> None:
+    """Fill the lower triangle of a Gram block, but for pairs of rows whose slots are both −1."""
+    uncached = np.empty(len(slots), dtype=np.uint64)
+    count = 0
+    for i in range(len(slots) - 1, -1, -1):
+        if slots[i] < 0:
+            uncached[count] = i
+            count += 1
+            continue
+        source, target = rows[slots[i]], out[i]
+        for j in range(i + 1):
+            target[j] = source[np.uint64(columns[j])]
+        for later in uncached[:count]:
+            out[later, i] = source[np.uint64(columns[later])]
+
+
+@jit
+def mirror(out: Array, side: int) -> None:
+    """Copy the lower triangle of the top left of `out` to the upper."""
+    for start in range(0, side, _MIRRORED):  # in strips, to stay in the processor's cache
+        stop = min(start + _MIRRORED, side)
+        for i in range(stop):
+            for j in range(np.uint64(max(start, i + 1)), np.uint64(stop)):
                 out[i, j] = out[j, i]
-    for a, i in enumerate(uncached):
-        for b, j in enumerate(uncached):
-            out[i, j] = signs[i] * signs[j] * fresh[a, b]

@@ -33,6 +33,7 @@ TALL_BLOCK, MAX_BLOCK_ENTRIES = 512, 2**22
 # With so few columns and so many points, a value is computed about as quickly as it is loaded.
 CHEAP_COLUMNS, CHEAP_POINTS = 40, 3000
 TILED_COLUMNS = 64  # with more, BLAS and a cache make Gaussian values more quickly
+MIRRORED_COLUMNS = 12  # with more, copying a Gaussian value is quicker than making it
 DIAGONAL_BLOCK = 64  # rows whose values among themselves cost about as much as the call
 # BLAS's multiplications in the time of a simple operation, doubled so that it gets longer slices;
 # and the operations from which it would start its own threads.
@@ -271,9 +272,17 @@ class TiledRBFValues(RBFValues):
         )
         return plus + minus, plus - minus
 
+    def gram(self, index: Index, out: Array) -> None:
+        """Fill the top left of `out` with the values among some points."""
+        points = self.dense_points.take(index, axis=0)
+        by_symmetry = self.d > MIRRORED_COLUMNS
+        Tiles(points, self.rate).fill(points, out, np.arange(len(index)), lower=by_symmetry)
+        if by_symmetry:
+            value_loops.mirror(out, len(index))
+
     def times(self, w: Array) -> DoubleDouble:
         """K·w."""
-        support = np.flatnonzero(w)
+        support = np.flatnonzero(w != 0)
         return self._tiles.sums(self.dense_points[support], w[support])
 
     def precise_sums(self, rows: Index, columns: Index, coef: Array) -> DoubleDouble:

@@ -76,8 +76,8 @@ def _solved(form: Form, start: Array | None, tol: float, clock: Clock) -> DualSt
     rough = RoughScores.of(form.rows)
     if start is None:
         start = decomposition.start(form, rough)
-    state = DualState(form, start, rough, in_batches=not form.rows.explicit)
-    decomposition.solve(state, clock, tol)
+    state = DualState(form, start, in_batches=not form.rows.explicit)
+    decomposition.solve(state, clock, tol, rough)
     return state
 
 

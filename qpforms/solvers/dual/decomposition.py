@@ -17,10 +17,16 @@ from qpforms.numerics.clock import Clock
 from qpforms.solvers.dual.state import DualState
 
 # The fewest rows of each kind that join a block. Beyond that, it takes one for so many rows, and
-# one for so many free multipliers. They make up at most this share of the largest block.
-NEWCOMERS, ROWS_PER_NEWCOMER, FREE_PER_NEWCOMER, MOST_NEWCOMERS = 96, 60, 8, 0.1
+# one for so many free multipliers. But it takes no more than the last number.
+NEWCOMERS, ROWS_PER_NEWCOMER, FREE_PER_NEWCOMER, MOST_NEWCOMERS = 96, 60, 8, 500
+# While this share of the newcomers' number violate by that share of the worst, the free rows have
+# not settled, and a block keeps only so many of them.
+MANY_WAITING, CLEAR_VIOLATION, UNSETTLED_FREE = 0.3, 0.05, 600
 # Blocks that may pass without halving the violation, or gaining this many times the rounding.
 MAX_STALLS, CLEAR_GAIN = 30, 1e3
+# Float32 rounds far more, and a crowded block gains far less, so there it is enough that the
+# multipliers climb a slope of this many roundings.
+CLEAR_SLOPE = 4
 # While violators wait outside a block, solving it exactly would be wasted. It is solved to the
 # first share of the violation if they violate by more than the second, and otherwise to that.
 ROUGHLY, CLOSELY = 0.2, 0.02
@@ -73,16 +79,23 @@ class _Violations:
         free = where(is_free)
         return cls(state.G - level, rising, falling, free, np.array(extremes), worst, unit)
 
-    def outside(self, index: Index) -> float:
-        """The worst violation among the rows that are not in a block."""
+    def outside(self, index: Index) -> Array:
+        """Each row's violation, or −∞ for those in a block."""
         pressure = np.maximum(self.rising, -self.falling)
         pressure[index] = -np.inf
-        return float(pressure.max())
+        return pressure
 
 
-def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
+def solve(
+    state: DualState, clock: Clock, tol: float = 0.0, rough: RoughScores | None = None
+) -> None:
     """Improve the state until its relative gap is below tol or, if that is 0, as far as it goes."""
-    if state.rough:
+    while len(state.pending):
+        if clock.expired:
+            return
+        state.enter_batch()
+    if rough:
+        state.coarsen(rough)
         _improve(state, clock, tol)
         state.sharpen()
     _improve(state, clock, tol)
@@ -90,35 +103,45 @@ def solve(state: DualState, clock: Clock, tol: float = 0.0) -> None:
 
 def _improve(state: DualState, clock: Clock, tol: float) -> None:
     """As `solve`, in the precision that the state has."""
-    while len(state.pending):
-        if not _has_time(state, clock):
-            return
-        state.enter_batch()
-
     best = np.inf
     stalls = 0
     were_free = state.form.n
+    affordable = NEWCOMERS
     while stalls < MAX_STALLS and _has_time(state, clock):
+        started = clock.seconds
         violations = _Violations.of(state)
         floor = state.resolution()
-        if _is_solved(state, violations, floor, tol):
+        is_crowded = len(violations.free) > _room(state, 0)
+        if _is_solved(state, violations, floor, max(tol, CROWDED_GAP) if is_crowded else tol):
             return
 
-        index = _select(state, violations, newly_free=len(violations.free) - were_free)
-        were_free = len(violations.free)
-        block = state.block(index)
-        block.G[:-1] = violations.G[index]  # without its level, it keeps more digits
-        worst = violations.worst
-        waiting = violations.outside(index)
-        share = tol if waiting <= floor else ROUGHLY if waiting > CLOSELY * worst else CLOSELY
-        block.solve(max(floor, share * worst), clock)
+        count = int(min(_newcomers(state, len(violations.free), were_free), affordable))
+        index = _select(state, violations, count)
+        change, gain = _solve_block(state, violations, index, clock, tol, floor)
 
-        gain = (block.v[:-1] - state.v[index]) @ (violations.G[index] + block.G[:-1])
-        state.accept(block)
-        del block  # so that a larger one can have its memory
-        has_progressed = worst < best / 2 or gain > CLEAR_GAIN * floor * np.abs(state.v).sum()
+        has_progressed = violations.worst < best / 2 or gain > CLEAR_GAIN * floor * _sum(state.v)
+        if state.rough or is_crowded:
+            has_progressed |= gain > CLEAR_SLOPE * floor * _sum(change)
         stalls = 0 if has_progressed else stalls + 1
-        best = min(best, worst)
+        best = min(best, violations.worst)
+        were_free = len(violations.free)
+        pace = (clock.seconds - started + EPS) / count
+        affordable = max(clock.remaining / 2 / pace, NEWCOMERS)
+
+
+def _solve_block(
+    state: DualState, violations: _Violations, index: Index, clock: Clock, tol: float, floor: float
+) -> tuple[Array, float]:
+    """Solve a block as closely as is worthwhile. Return its change, and twice the dual's gain."""
+    worst = violations.worst
+    waiting = violations.outside(index).max()
+    share = tol if waiting <= floor else ROUGHLY if waiting > CLOSELY * worst else CLOSELY
+    block = state.block(index)
+    block.G[:-1] = violations.G[index]  # without its level, it keeps more digits
+    block.solve(max(floor, share * worst), clock)
+    change = block.v[:-1] - state.v[index]
+    state.accept(block)
+    return change, float(change @ (violations.G[index] + block.G[:-1]))
 
 
 def start(form: Form, rough: RoughScores | None = None) -> Array:
@@ -146,22 +169,35 @@ def _has_time(state: DualState, clock: Clock) -> bool:
 def _is_solved(state: DualState, violations: _Violations, floor: float, tol: float) -> bool:
     if violations.worst <= 2 * floor:
         return True
-    if len(violations.free) > (1 - 3 * MOST_NEWCOMERS) * state.largest_block:
-        tol = max(tol, CROWDED_GAP) if state.form.n > state.largest_block else tol
     if not tol or violations.worst >= violations.unit:
         return False
     value, gap = state.values()
     return gap <= GAP_MARGIN * tol * abs(value)
 
 
-def _select(state: DualState, violations: _Violations, newly_free: int) -> Index:
+def _newcomers(state: DualState, free: int, were_free: int) -> int:
+    """The number of rows of each kind that join a block."""
+    n, largest = state.form.n, state.largest_block
+    wanted = max(NEWCOMERS, n // ROWS_PER_NEWCOMER, free // FREE_PER_NEWCOMER, free - were_free)
+    fitting = max(NEWCOMERS, (largest - free) // 4) if n > largest else n
+    return min(wanted, fitting, MOST_NEWCOMERS)
+
+
+def _room(state: DualState, count: int) -> int:
+    """The most free rows that fit in a block beside the newcomers."""
+    if state.form.n <= state.largest_block:
+        return state.form.n
+    return state.largest_block - 3 * max(count, NEWCOMERS) - 2 * state.form.groups
+
+
+def _select(state: DualState, violations: _Violations, count: int) -> Index:
     """The next block: the free rows, rows that would rise and fall, and rows next to the margin."""
     n, free = state.form.n, violations.free
-    count = max(NEWCOMERS, len(free) // FREE_PER_NEWCOMER, n // ROWS_PER_NEWCOMER, newly_free)
-    count = min(count, int(MOST_NEWCOMERS * state.largest_block))
-    room = state.largest_block - 3 * count - len(violations.extremes)
+    room = _room(state, count)
+    if _is_unsettled(state, violations, count):
+        room = min(room, UNSETTLED_FREE)
     distance = np.abs(violations.G)
-    kept = _largest(distance[free], free, room if n > state.largest_block else n)
+    kept = _largest(distance[free], free, room)
     is_chosen = np.zeros(n, dtype=np.bool_)
     is_chosen[kept] = True
 
@@ -175,10 +211,22 @@ def _select(state: DualState, violations: _Violations, newly_free: int) -> Index
         is_chosen[_largest(pressure * luck, rows, count)] = True
 
     # Rows next to the margin are the ones that will absorb the change.
-    distance[kept] = np.inf
-    is_chosen[distance.argpartition(min(count, n - 1))[:count]] = True
+    distance[free] = np.inf
+    is_chosen[_largest(-distance, np.arange(n), count)] = True
     is_chosen[violations.extremes] = True
     return state.by_group(where(is_chosen))
+
+
+def _is_unsettled(state: DualState, violations: _Violations, count: int) -> bool:
+    needs_newton = len(state.face.rows) > 0  # which must see all free rows at once
+    if len(violations.free) <= UNSETTLED_FREE or needs_newton:
+        return False
+    is_waiting = violations.outside(violations.free) > CLEAR_VIOLATION * violations.worst
+    return bool(np.count_nonzero(is_waiting) > MANY_WAITING * count)
+
+
+def _sum(values: Array) -> float:
+    return float(np.abs(values).sum())
 
 
 def _largest(values: Array, rows: Index, count: int) -> Index:

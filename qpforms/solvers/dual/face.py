@@ -16,8 +16,9 @@ from qpforms.numerics.jit import INNER, REORDERED, jit_reordered
 # diagonal that is at least this share of its largest entry, and grows until a factor exists.
 FIRST_RIDGE, LEAST_DIAGONAL, RIDGE_GROWTH = 1e-15, 1e-8, 30
 LEAST_SCALE = 1e-200  # of a diagonal that is all zeros
-# A new factor costs about as much as removing this share of the rows.
-WORTH_REMOVING = 1 / 16
+# A new factor costs about as much as removing this share of the rows, or this many.
+WORTH_REMOVING, MOST_REMOVED = 1 / 16, 100
+JOINING_ROWS = 1000  # at a time: enough for BLAS, and few for the memory and the clock
 SPARE_ROOM = 1.2  # R is made this much larger than it must be
 # Entries of R that the compiled loop visits between looks at the clock and at Ctrl-C.
 CHUNK = 100_000_000
@@ -36,29 +37,26 @@ class Face:
         """Whether the factor may serve a face of so many rows."""
         return abs(len(self.rows) - free) < 2 * WORTH_REMOVING * free
 
-    def follow(self, Q: Array, rows: Index, free: Index) -> Index:
-        """Become the face of rows[free], where Q is the Gram matrix of `rows`.
+    def follow(self, Q: Array, rows: Index, free: Index, clock: Clock) -> Index:
+        """Become the face of rows[free], or of those that there is time for.
 
-        Return `free` in the factor's order. Those that join keep their order, and come last.
+        Q is the Gram matrix of `rows`. Return the face's places in it, in the factor's order.
+        Those that join come last, in the order that they have in `free`.
         """
-        place = np.full(self.n, -1)
-        place[rows[free]] = free
-        leaving = where(place[self.rows] < 0)
-        if len(leaving) > WORTH_REMOVING * len(self.rows):
-            kept = free[:0]
-        else:
-            for removed, position in enumerate(leaving[::-1]):
-                _remove(self.R, len(self.rows) - removed, position, np.empty((0, 0)))
-            kept = np.delete(place[self.rows], leaving)
-
-        is_new = np.ones(len(Q), dtype=np.bool_)
-        is_new[kept] = False
+        members = self._keep(rows, free)
+        self._make_room(len(members), len(free), len(Q))
         ridge = FIRST_RIDGE * len(free) ** 0.5
-        while not self._extend(Q, kept, new := free[is_new[free]], ridge):
-            ridge *= 1 if len(kept) else RIDGE_GROWTH
-            is_new[kept] = True
-            kept = free[:0]
-        members = np.concatenate([kept, new])
+        is_new = np.ones(len(Q), dtype=np.bool_)
+        is_new[members] = False
+        waiting = free[is_new[free]]
+        is_fresh = not len(members)
+        while len(waiting) and not clock.expired:
+            joining, waiting = waiting[:JOINING_ROWS], waiting[JOINING_ROWS:]
+            if self._extend(Q, members, joining, ridge) or ridge > 1:
+                members = np.concatenate([members, joining])
+            else:  # start again, and with a larger ridge unless old roundings may be to blame
+                ridge *= RIDGE_GROWTH if is_fresh else 1
+                members, waiting, is_fresh = free[:0], free, True
         self.rows = rows[members]
         return members
 
@@ -88,32 +86,41 @@ class Face:
         """R⁻ᵀ times each row, in place."""
         return lapack.dtrtrs(self.R[:size].T, vectors.T, lower=True, overwrite_b=True)[0].T
 
-    def _extend(self, Q: Array, kept: Index, new: Index, ridge: float) -> bool:
-        """Add rows to the factor of those that are kept, unless the ridge is too small."""
-        if not len(new):
-            return True
-        old = len(kept)
+    def _keep(self, rows: Index, free: Index) -> Index:
+        """Remove the rows that are no longer free, or all if those are many. Return the rest."""
+        place = np.full(self.n, -1)
+        place[rows[free]] = free
+        members = place[self.rows]
+        leaving = where(members < 0)
+        if len(leaving) > min(WORTH_REMOVING * len(members), MOST_REMOVED):
+            return members[:0]
+        for removed, position in enumerate(leaving[::-1]):
+            _remove(self.R, len(members) - removed, position, np.empty((0, 0)))
+        return members[members >= 0]
+
+    def _make_room(self, kept: int, size: int, most: int) -> None:
+        if size > len(self.R):
+            room = min(int(SPARE_ROOM * size), most)
+            self.R = self.R[:kept, :kept].copy()  # which frees the rest first
+            larger = np.empty((room, room))
+            larger[:kept, :kept] = self.R
+            self.R = larger
+
+    def _extend(self, Q: Array, members: Index, new: Index, ridge: float) -> bool:
+        """Add rows to the factor, and say whether the ridge was large enough."""
+        old = len(members)
         size = old + len(new)
-        scales = np.abs(Q.diagonal()[new])
         corner = _gathered(Q, new, new)
+        scales = np.abs(corner.diagonal())
         ridges = ridge * (scales + LEAST_DIAGONAL * scales.max() + LEAST_SCALE)
-        corner[np.diag_indices(len(new))] += ridges
-        side = np.empty((len(new), 0))
+        corner.flat[:: len(new) + 1] += ridges
         if old:
-            side = self._forward(_gathered(Q, new, kept), old)
+            side = self._forward(_gathered(Q, new, members), old)
+            self.R[:old, old:size] = side.T
             corner -= side @ side.T
         lower, failed = lapack.dpotrf(corner.T, lower=True, clean=False, overwrite_a=True)
-        if failed and ridge < 1:
-            return False
-
-        if size > len(self.R):
-            room = min(int(SPARE_ROOM * size), len(Q))
-            before = self.R[:old, :old].copy()
-            self.R = np.empty((room, room))
-            self.R[:old, :old] = before
-        self.R[:old, old:size] = side.T
         self.R[old:size, old:size] = lower.T
-        return True
+        return not failed
 
 
 def _gathered(Q: Array, rows: Index, columns: Index) -> Array:

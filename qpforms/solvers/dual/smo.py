@@ -100,7 +100,9 @@ class DualBlock:
             return 0.0
         # Those near a bound are the likeliest to leave the factor, which is cheapest at its end.
         space = np.minimum(self.v - self.low, self.high - self.v)[free]
-        free = self.face.follow(self.Q, self.rows, free[np.argsort(-space)])
+        free = self.face.follow(self.Q, self.rows, free[np.argsort(-space)], clock)
+        if clock.expired:
+            return 0.0
         balances = self._balances(free)
         G = self.G[free]
         for members in balances:  # a level that a balance absorbs would only cost digits

@@ -11,7 +11,7 @@ from qpforms.solvers.dual.face import Face
 from qpforms.solvers.dual.smo import DualBlock
 from qpforms.solvers.primal.interior import Estimate
 
-MAX_BLOCK = 5000
+MAX_BLOCK = 8000
 # For each entry of a block's Gram matrix: itself, its factor, and a piece of that being made.
 BYTES_PER_ENTRY = 24
 # A start enters in batches of this many kernel values, or rows, between looks at the clock.
@@ -21,21 +21,13 @@ BATCH_VALUES, LEAST_BATCH = 20_000_000, 256
 class DualState:
     """v = signs·α in its box, and the dual's gradient G there. Caps must be finite.
 
-    With `rough` scores G is in float32 until `sharpen` is called. A start that comes `in_batches`
-    has `pending` rows until `enter_batch` has brought them all in.
+    A start that comes `in_batches` has `pending` rows until `enter_batch` has brought them all in.
     """
 
-    def __init__(
-        self,
-        form: Form,
-        gamma: Array,
-        rough: RoughScores | None = None,
-        *,
-        in_batches: bool = False,
-    ) -> None:
+    def __init__(self, form: Form, gamma: Array, *, in_batches: bool = False) -> None:
         assert form.held is None, "the dual solvers know nothing of held rows"
         self.form = form
-        self.rough = rough
+        self.rough: RoughScores | None = None
         self.random = np.random.default_rng(0)
         self.signs = form.a if form.has_offset else np.ones(form.n)
         self.flips = self.signs * form.sign
@@ -64,6 +56,12 @@ class DualState:
         self.pending = np.delete(self.pending, slice(None, None, stride))
         self.v[batch] = self._start[batch]
         self.G = self._gradient()
+
+    def coarsen(self, rough: RoughScores) -> None:
+        """Go on in float32."""
+        w = self.w
+        rough.restart(w, self.form.rows.scores(w))
+        self.rough = rough
 
     def sharpen(self) -> None:
         """Go on in float64."""
