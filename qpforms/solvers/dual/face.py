@@ -4,13 +4,16 @@ It keeps a factor RᵀR of the free rows' Gram matrix. For f such rows a new fac
 row joins or leaves for about f², so the factor follows the face from step to step.
 """
 
+import math
+from functools import partial
+
 import numpy as np
 from numba.extending import register_jitable
 from scipy.linalg import lapack
 
 from qpforms.numerics.arrays import TINY, Array, Index, where
 from qpforms.numerics.clock import Clock
-from qpforms.numerics.jit import INNER, REORDERED, jit_reordered
+from qpforms.numerics.jit import INNER, REORDERED, jit, larger, smaller
 
 # A Gram matrix is often singular, so its factor has a ridge. That starts at this times √side, on a
 # diagonal that is at least this share of its largest entry, and grows until a factor exists.
@@ -23,6 +26,10 @@ SPARE_ROOM = 1.2  # R is made this much larger than it must be
 # Entries of R that the compiled loop visits between looks at the clock and at Ctrl-C.
 CHUNK = 100_000_000
 GATHERED_ROWS = 64  # copied at a time, so that they stay in the processor's cache
+
+
+# Loops that allocate nothing need count no references, and so compile more quickly.
+_jit_in_place = partial(jit, _nrt=False, **REORDERED)
 
 
 class Face:
@@ -72,9 +79,10 @@ class Face:
         groups = np.array(balances).reshape(len(balances), size)
         v = v.copy()
         moving = np.arange(size)
+        step = np.empty(size)
         while not clock.expired:
             most = 1 + CHUNK // size**2
-            left = _climb(self.R, size, sides, groups, moving, v, low, high, most)
+            left = _climb(self.R, size, sides, groups, moving, v, low, high, most, step)
             is_at_top = size - left < most
             size = left
             if is_at_top or not size:
@@ -131,7 +139,7 @@ def _gathered(Q: Array, rows: Index, columns: Index) -> Array:
     return out
 
 
-@jit_reordered
+@_jit_in_place
 def _climb(
     R: Array,
     size: int,
@@ -142,21 +150,21 @@ def _climb(
     low: Array,
     high: Array,
     most: int,
+    step: Array,
 ) -> int:
     """Take Newton steps, removing up to `most` variables that meet a bound. Return the new size.
 
     `sides` holds R⁻ᵀ times each balance, and last times the gradient.
     """
-    step = np.empty(size)
     slope = sides[-1]
     for _ in range(most):
         _orthogonalise(sides, size)
         for i in range(size - 1, -1, -1):
-            step[i] = (slope[i] - _dot(R[i], step, i + 1, size)) / R[i, i]
-        _balance(step, groups, moving, size)
+            step[i] = (slope[i] - _dot(R[i, i + 1 : size], step[i + 1 :])) / R[i, i]
+        _balance(step, groups, size)
 
         fraction = 1.0
-        blocker = -1
+        blocker = size
         for i in range(size):
             k = moving[i]
             space = (high[k] if step[i] > 0 else low[k]) - v[k]
@@ -165,9 +173,9 @@ def _climb(
                 blocker = i
         for i in range(size):
             k = moving[i]
-            v[k] = min(max(v[k] + fraction * step[i], low[k]), high[k])
+            v[k] = smaller(larger(v[k] + fraction * step[i], low[k]), high[k])
             slope[i] *= 1 - fraction
-        if blocker < 0:
+        if blocker == size:
             break
 
         k = moving[blocker]
@@ -176,13 +184,15 @@ def _climb(
         size -= 1
         for i in range(blocker, size):
             moving[i] = moving[i + 1]
+            for group in range(len(groups)):
+                groups[group, i] = groups[group, i + 1]
     return size
 
 
 @register_jitable(**INNER, **REORDERED)
-def _dot(first: Array, second: Array, start: int, stop: int) -> float:
+def _dot(first: Array, second: Array) -> float:
     total = 0.0
-    for k in range(np.uint64(start), np.uint64(stop)):
+    for k in range(len(first)):
         total += first[k] * second[k]
     return total
 
@@ -191,25 +201,23 @@ def _dot(first: Array, second: Array, start: int, stop: int) -> float:
 def _orthogonalise(sides: Array, size: int) -> None:
     for later in range(len(sides)):
         for turn in range(2 * later):  # Gram–Schmidt is accurate the second time
-            own, earlier = sides[later], sides[turn % later]
-            share = _dot(own, earlier, 0, size) / (_dot(earlier, earlier, 0, size) + TINY)
+            own, earlier = sides[later, :size], sides[turn % later, :size]
+            share = _dot(own, earlier) / (_dot(earlier, earlier) + TINY)
             for k in range(size):
                 own[k] -= share * earlier[k]
 
 
 @register_jitable(**INNER)
-def _balance(step: Array, groups: Array, moving: Index, size: int) -> None:
-    """Mend what rounding did to each balance."""
+def _balance(step: Array, groups: Array, size: int) -> None:
+    """Mend what rounding did to each balance. So a group's last member never moves, or leaves."""
     for group in range(len(groups)):
-        excess = count = 0.0
+        members = groups[group, :size]
+        excess = _dot(members, step) / _dot(members, members)
         for i in range(size):
-            excess += groups[group, moving[i]] * step[i]
-            count += groups[group, moving[i]]
-        for i in range(size):
-            step[i] -= groups[group, moving[i]] * excess / max(count, 1.0)
+            step[i] -= members[i] * excess
 
 
-@jit_reordered
+@_jit_in_place
 def _remove(R: Array, size: int, position: int, sides: Array) -> None:
     """Delete a column of R, and rotate its rows, and `sides` alike, until it is triangular."""
     one, last = np.uint64(1), np.uint64(size - 1)
@@ -219,7 +227,7 @@ def _remove(R: Array, size: int, position: int, sides: Array) -> None:
             row[k] = row[k + one]
     for i in range(position, size - 1):
         upper, lower = R[i], R[i + 1]
-        radius = (upper[i] * upper[i] + lower[i + 1] * lower[i + 1]) ** 0.5
+        radius = math.sqrt(upper[i] * upper[i] + lower[i + 1] * lower[i + 1])
         cos, sin = upper[i] / radius, lower[i + 1] / radius
         for k in range(np.uint64(i), last):
             above, below = upper[k], lower[k + one]
