@@ -19,7 +19,7 @@ T = TypeVar("T")
 # Starting a thread costs about as much as this many simple operations.
 WORK_PER_THREAD = 400_000
 # A slice takes about half a millisecond. On a busy machine a thread may wait for several of those.
-WORK_PER_SLICE, SLICES_PER_THREAD = 800_000, 3
+WORK_PER_SLICE, SLICES_PER_THREAD = 800_000, 2
 # What limits Apple's Accelerate. joblib sets both in its workers, and Dask the second.
 LIMIT_VARIABLES = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
 

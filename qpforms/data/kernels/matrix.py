@@ -8,7 +8,7 @@ import numpy as np
 
 from qpforms.data.kernels import precise_values, value_loops
 from qpforms.data.kernels.functions import Precomputed
-from qpforms.data.kernels.values import TALL_BLOCK, GivenValues, KernelValues, TiledRBFValues
+from qpforms.data.kernels.values import GivenValues, KernelValues, TiledRBFValues
 from qpforms.numerics import precise, threads
 from qpforms.numerics.arrays import EPS, Array, Index, where
 
@@ -18,8 +18,7 @@ ENOUGH_ACCURACY = 0.2
 FIRST_ROOM = 128
 # The solver's blocks may take this much beside the cache, and this share of a cache that is in use.
 BLOCK_ALLOWANCE, BLOCK_SHARE = 100 * 2**20, 0.25
-# Rows are fetched in batches of about this many entries, which stay in the processor's cache.
-BATCH_ENTRIES = 2**20
+BATCH_ROWS = 2048  # the most that are fetched at a time, as their points are copied
 # A score is computed again only if that would shrink its error by this factor.
 WORTH_SHARPENING = 1e4
 # A product is updated, and not redone, if under this share of the entries of w have changed. The
@@ -200,9 +199,9 @@ class KernelMatrix:
 
     def _prefetch(self, index: Index) -> None:
         """Compute rows together if they all fit, since BLAS gains by tall blocks."""
-        if self._tiled is None and self.table.d > TALL_BLOCK / 4:
+        if self._tiled is None and self.given is None:
             self._storage()  # which may lower the room
-            if len(index) <= self._room:
+            if len(index) <= min(self._room, BATCH_ROWS):
                 self._fetch(index)
 
     def _add(self, slots: Index, coef: Array, out: Array) -> None:
@@ -210,15 +209,14 @@ class KernelMatrix:
         threads.share(
             lambda part: value_loops.add_rows(rows, slots, coef, part.start, part.stop, out),
             self.n,
-            len(slots) * self.n / 2,
+            len(slots) * self.n,
         )
 
     def _batches(self, index: Index) -> Iterator[tuple[Index, Index]]:
         """Slots and rows for each batch; cached rows come first, before any eviction."""
         self._storage()  # which may lower the room
         index = index[np.argsort(self._slot[index] < 0, kind="stable")]
-        wanted = max(BATCH_ENTRIES // self.n, min(self.table.d, TALL_BLOCK), 8)
-        step = max(1, min(self._room // 2, wanted))
+        step = max(1, min(self._room // 2, BATCH_ROWS))
         for start in range(0, len(index), step):
             batch = index[start : start + step]
             yield self._fetch(batch), batch
@@ -247,8 +245,7 @@ class KernelMatrix:
                 ]
             evicted = self._owner[free]
             self._slot[evicted[evicted >= 0]] = -1
-            for block in self.table.blocks(len(missing)):
-                self.table.fill(self.table.points[missing[block]], self._storage(), free[block])
+            self.table.fill(self.table.points[missing], self._storage(), free)
             self._slot[missing] = free
             self._owner[free] = missing
             self._last_use[free] = self._time

@@ -14,7 +14,7 @@ EPS_32 = 2.0**-23
 # Further than this from their centre, in widths of the kernel, points keep under three digits.
 FARTHEST = 1e4
 # On fewer points a search in float32 saves less than the last pass in float64 costs.
-FEWEST_POINTS = 1000
+FEWEST_POINTS = 2000
 PRECISE_COST = 2.5  # of a value in float64, over one in float32
 
 

@@ -30,11 +30,13 @@ def gaussian(
     rounding: float,
     out: Array,
     slots: Index,
+    first: int,
     unsure: Index,
 ) -> None:
-    """out[slots[i], j] = exp(scale·products[i, j] − sizes[i] − others[j]), negated if unsure.
+    """out[slots[i], first + j] = exp(scale·products[i, j] − sizes[i] − others[j]).
 
-    NumPy's float64 exp is not vectorised on most processors. This one is, and is good to 2 ulps.
+    A value that is unsure is negated. NumPy's float64 exp is not vectorised on most processors.
+    This one is, and is good to 2 ulps.
     """
     reduced, powers = np.empty(_STRIP), np.empty(_STRIP)
     for i in range(len(slots)):
@@ -43,7 +45,7 @@ def gaussian(
         for start in range(0, len(others), _STRIP):  # two short loops pipeline better than one
             stop = start + _STRIP
             source = products[i, start:stop]
-            target = out[slots[i], start:stop]
+            target = out[slots[i], first + start :]
             rest = others[start:stop]
             for j in range(len(source)):
                 size = own + rest[j]
@@ -77,12 +79,10 @@ def sparse_products(
     column_values: Array,
     column_rows: Any,
     column_starts: Any,
-    first: int,
-    last: int,
     out: Array,
 ) -> None:
     """Add the products of CSR rows with points that are stored feature by feature."""
-    for i in range(first, last):
+    for i in range(len(out)):
         target = out[i]
         for p in range(starts[i], starts[i + 1]):
             value, feature = values[p], features[p]

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,18 +27,19 @@ from qpforms.numerics.arrays import (
     squared_lengths,
 )
 
-# A block of this many values stays in the processor's cache between its product and its exp.
-BLOCK_ENTRIES = 2**19
-# With many columns BLAS wants this many rows at a time, so long as the block stays this small.
-TALL_BLOCK, MAX_BLOCK_ENTRIES = 512, 2**22
+# A piece of this many values stays in the processor's cache between its product and its exp.
+PIECE_ENTRIES = 2**17
+# Values are held in blocks of this many. With many columns BLAS wants so many rows at a time, as
+# long as the block stays within the last number.
+BLOCK_ENTRIES, TALL_BLOCK, MAX_BLOCK_ENTRIES = 2**20, 512, 2**22
 # With so few columns and so many points, a value is computed about as quickly as it is loaded.
 CHEAP_COLUMNS, CHEAP_POINTS = 40, 3000
 TILED_COLUMNS = 64  # with more, BLAS and a cache make Gaussian values more quickly
 MIRRORED_COLUMNS = 12  # with more, copying a Gaussian value is quicker than making it
 DIAGONAL_BLOCK = 64  # rows whose values among themselves cost about as much as the call
-# BLAS's multiplications in the time of a simple operation, doubled so that it gets longer slices;
-# and the operations from which it would start its own threads.
-PRODUCTS_PER_OPERATION, WAKES_BLAS = 60, 4000
+# In simple operations: a value beside its product, and the work from which BLAS would start its
+# own threads. One such operation takes as long as so many of BLAS's multiplications.
+VALUE_WORK, WAKES_BLAS, PRODUCTS_PER_OPERATION = 3, 20_000, 30
 SPARSE_COST = 20  # of a multiplication in the sparse loop, in those of BLAS
 
 
@@ -106,16 +108,11 @@ class KernelValues(ABC):
             absolute[block] = (values if self.is_positive else np.abs(values)) @ sizes
         return sums, absolute
 
-    def blocks(self, count: int) -> Iterator[slice]:
+    def blocks(self, count: int) -> list[slice]:
         """Slices of range(count) that are small for the cache, yet tall enough for BLAS."""
         n = max(self.n, 1)
-        tall = min(self.d, TALL_BLOCK, MAX_BLOCK_ENTRIES // n) if self._wants_tall else 0
-        step = max(BLOCK_ENTRIES // n, tall, 4)
-        return (slice(start, min(start + step, count)) for start in range(0, count, step))
-
-    @property
-    def _wants_tall(self) -> bool:
-        return True
+        tall = min(self.d, TALL_BLOCK, MAX_BLOCK_ENTRIES // n)
+        return _slices(count, max(BLOCK_ENTRIES // n, tall, 4))
 
 
 class _InnerProductValues(KernelValues):
@@ -125,25 +122,41 @@ class _InnerProductValues(KernelValues):
     def is_cheap(self) -> bool:
         return self.d <= CHEAP_COLUMNS and self.n > CHEAP_POINTS
 
-    @property
-    def _wants_tall(self) -> bool:
-        return self._is_dense
-
     def _shifted(self, A: Matrix) -> Matrix:
         return A
 
-    def _products(self, A: Matrix) -> Array:
-        """Inner products of shifted rows with the shifted points."""
-        columns = self._columns
-        if isinstance(columns, np.ndarray):
-            return _product(dense(A), columns)
-        A, out = scipy.sparse.csr_array(A), np.zeros((A.shape[0], self.n))
-        arrays = A.data, A.indices, A.indptr, columns.data, columns.indices, columns.indptr
-        threads.share(
-            lambda part: value_loops.sparse_products(*arrays, part.start, part.stop, out),
-            len(out),
-            4 * out.size,
-        )
+    def _in_pieces(self, A: Matrix, finish: Callable[[Array, slice, slice], None]) -> None:
+        """Call finish(products, rows, columns) on pieces of shifted rows times shifted points.
+
+        A piece stays in the processor's cache, and each goes to one thread from start to end.
+        """
+        count = A.shape[0]
+        if self._is_dense:
+            A = dense(A)
+            height = max(min(count, TALL_BLOCK), 1)
+            width = PIECE_ENTRIES // height
+        else:
+            A = scipy.sparse.csr_array(A)
+            width = max(self.n, 1)
+            height = 1 + PIECE_ENTRIES // width
+        pieces = list(product(_slices(count, height), _slices(self.n, width)))
+
+        def job(part: slice) -> None:
+            for rows, columns in pieces[part]:
+                finish(self._products(A, rows, columns), rows, columns)
+
+        work = count * self.n * (VALUE_WORK + self._is_dense * self.d / PRODUCTS_PER_OPERATION)
+        with threads.alone(self._is_dense and work > WAKES_BLAS):
+            threads.share(job, len(pieces), work)
+
+    def _products(self, A: Any, rows: slice, columns: slice) -> Array:
+        points = self._columns
+        if isinstance(points, np.ndarray):
+            return A[rows] @ points[:, columns]
+        out = np.zeros((rows.stop - rows.start, self.n))
+        starts = A.indptr[rows.start : rows.stop + 1]
+        by_feature = points.data, points.indices, points.indptr
+        value_loops.sparse_products(A.data, A.indices, starts, *by_feature, out)
         return out
 
     @cached_property
@@ -173,29 +186,21 @@ class RBFValues(_InnerProductValues):
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
         shifted = self._shifted(A)
         gamma = self.kernel.gamma
-        products = self._products(shifted)
         sizes = gamma * squared_lengths(shifted)
-        unsure = np.empty(len(slots), dtype=np.intp)
         others = self._sizes
+        rounding = (self.d + 6) * EPS
 
-        def job(part: slice) -> None:
-            value_loops.gaussian(
-                products[part],
-                2 * gamma,
-                sizes[part],
-                others,
-                (self.d + 6) * EPS,
-                out,
-                slots[part],
-                unsure[part],
-            )
+        def finish(products: Array, rows: slice, columns: slice) -> None:
+            unsure = np.empty(len(products), dtype=np.intp)
+            terms = products, 2 * gamma, sizes[rows], others[columns], rounding
+            value_loops.gaussian(*terms, out, slots[rows], columns.start, unsure)
+            # Far from the centre |x|² + |y|² − 2<x, y> cancels, so neighbours are done directly.
+            if len(some := rows.start + np.flatnonzero(unsure)):
+                i, j = np.nonzero(out[slots[some], columns] < 0)
+                i, j = some[i], columns.start + j
+                out[slots[i], j] = np.exp(-gamma * self._squared_distances(A, i, j))
 
-        threads.share(job, len(slots), products.size)
-        # Far from the centre |x|² + |y|² − 2<x, y> cancels, so near neighbours are done directly.
-        if unsure.any():
-            some = np.flatnonzero(unsure)
-            i, j = np.divmod(np.flatnonzero(out[slots[some]] < 0), self.n)
-            out[slots[some[i]], j] = np.exp(-gamma * self._squared_distances(A, some[i], j))
+        self._in_pieces(shifted, finish)
 
     def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
         gamma = self.kernel.gamma
@@ -316,13 +321,15 @@ class PolynomialValues(_InnerProductValues):
             return (self.kernel.gamma * squares + self.kernel.coef0) ** (self.kernel.degree / 2)
 
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
-        base = self._products(A)
-        base *= self.kernel.gamma
-        base += self.kernel.coef0
-        power = base.copy()
-        for _ in range(self.kernel.degree - 1):  # far faster than NumPy's power
-            power *= base
-        out[slots] = power
+        def finish(base: Array, rows: slice, columns: slice) -> None:
+            base *= self.kernel.gamma
+            base += self.kernel.coef0
+            power = base.copy()
+            for _ in range(self.kernel.degree - 1):  # far faster than NumPy's power
+                power *= base
+            out[slots[rows], columns] = power
+
+        self._in_pieces(A, finish)
 
     def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
         return unit * self.kernel.degree * (self._terms + 4) * (self.norms() @ size) * self.norms(A)
@@ -377,13 +384,8 @@ def values_for(kernel: Any, points: Matrix) -> KernelValues:
     return (GivenValues if isinstance(kernel, Precomputed) else CallableValues)(kernel, points)
 
 
-def _product(A: Array, B: Array) -> Array:
-    """A·B, on threads that wait for each other less than those of BLAS do."""
-    out = np.empty((len(A), B.shape[1]))
-    work = out.size * len(B) / PRODUCTS_PER_OPERATION
-    with threads.alone(work > WAKES_BLAS):
-        threads.share(lambda part: np.matmul(A, B[:, part], out=out[:, part]), B.shape[1], work)
-    return out
+def _slices(count: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def gaussian_error(total: float, sums: Array, unit: float, terms: int, own: Bound) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.form.form import Form
 from qpforms.form.merging import LEAST_ROWS, LEAST_SHARE, Copies
-from qpforms.numerics.arrays import Array
+from qpforms.numerics.arrays import Array, where
 
 
 def find(form: Form) -> Copies | None:
@@ -26,11 +26,13 @@ def find(form: Form) -> Copies | None:
 
 def spread(copies: Copies, totals: Array, caps: Array) -> Array:
     """The merged rows' γ, given to each one's copies in turn, so that at most one is free."""
-    gamma = np.where((totals >= copies.total(caps))[copies.sets], caps, 0.0)
-    is_partial = (totals > 0)[copies.sets] & (gamma == 0)
+    is_capped = totals >= copies.total(caps)
+    gamma = np.where(is_capped[copies.sets], caps, 0.0)
+    rows = where(((totals > 0) & ~is_capped)[copies.sets])
     left = totals.tolist()
-    for row in np.flatnonzero(is_partial).tolist():
-        own = copies.sets[row]
-        gamma[row] = taken = min(left[own], caps[row])
-        left[own] -= taken
+    taken = []
+    for own, cap in zip(copies.sets[rows].tolist(), caps[rows].tolist(), strict=True):
+        taken.append(min(left[own], cap))
+        left[own] -= taken[-1]
+    gamma[rows] = taken
     return gamma

@@ -24,12 +24,12 @@ MAX_SIZE = 2**13  # of a block, so that an index fits in the last bits of a floa
 CHUNK = 20_000_000
 # Rounds of SMO and Newton that may pass without halving the violation.
 MAX_STALLS = 12
-# A round that ends in a new factor has this many more steps for each row. One that does not costs
-# as much as this many removals from the factor.
-STEPS_PER_ROW, REMOVALS = 3, 4
 # With f free rows, a factor costs f³/FACTOR_RATE and a removal f²/REMOVAL_RATE, where a step costs
 # the size of the block.
 FACTOR_RATE, REMOVAL_RATE = 250, 4
+# Beside that cost, a round has this many steps for each row if it ends in a new factor, and
+# otherwise one for so many rows.
+STEPS_PER_ROW, ROWS_PER_STEP = 3, 4
 # Raise the diagonal just above its rounding, and above 0, so that every curvature is positive.
 DIAGONAL_SLACK, LEAST_CURVATURE = 1 + 1e-15, 1e-100
 
@@ -77,7 +77,7 @@ class DualBlock:
         """SMO steps that cost about as much as the next Newton step. Return the violation."""
         m = len(self.v)
         free = len(self._free())
-        budget = m // 4 + (REMOVALS * free**2 // REMOVAL_RATE) // m + 1
+        budget = m // ROWS_PER_STEP + free**2 // (REMOVAL_RATE * m) + 1
         if not self.face.is_near(free):
             budget = STEPS_PER_ROW * m + free**3 // (FACTOR_RATE * m)
         while True:
