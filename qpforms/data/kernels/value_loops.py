@@ -14,7 +14,7 @@ FAR = 45.0
 FLUSHED = -200.0  # the exp of less is taken as 0, since subnormal numbers are slow
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
-_STRIP, _MIRRORED = 512, 32
+_STRIP, _MIRRORED = 512, 16
 # The high part has 32 bits, so that its product with a whole exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _LOG2_E = 1 / math.log(2)
@@ -135,8 +135,8 @@ def gather(rows: Array, slots: Index, columns: Index, out: Array) -> None:
 @jit
 def mirror(out: Array, side: int) -> None:
     """Copy the lower triangle of the top left of `out` to the upper."""
-    for start in range(0, side, _MIRRORED):  # in strips, to stay in the processor's cache
-        stop = min(start + _MIRRORED, side)
-        for i in range(stop):
-            for j in range(np.uint64(max(start, i + 1)), np.uint64(stop)):
-                out[i, j] = out[j, i]
+    for top in range(0, side, _MIRRORED):  # in squares, to stay in the processor's cache
+        for left in range(top, side, _MIRRORED):
+            for i in range(top, min(top + _MIRRORED, side)):
+                for j in range(np.uint64(max(left, i + 1)), np.uint64(min(left + _MIRRORED, side))):
+                    out[i, j] = out[j, i]

@@ -186,7 +186,7 @@ class RBFValues(_InnerProductValues):
     def fill(self, A: Matrix, out: Array, slots: Index) -> None:
         shifted = self._shifted(A)
         gamma = self.kernel.gamma
-        sizes = gamma * squared_lengths(shifted)
+        sizes = gamma * _squares(shifted)
         others = self._sizes
         rounding = (self.d + 6) * EPS
 
@@ -257,7 +257,7 @@ class RBFValues(_InnerProductValues):
 
     @cached_property
     def _sizes(self) -> Array:
-        return self.kernel.gamma * squared_lengths(self._columns.T)
+        return self.kernel.gamma * _squares(self._columns.T if self._is_dense else self.points)
 
 
 class TiledRBFValues(RBFValues):
@@ -401,6 +401,14 @@ def gaussian_error(total: float, sums: Array, unit: float, terms: int, own: Boun
 
 def _by_feature(X: Matrix) -> Matrix:
     return np.ascontiguousarray(X.T) if isinstance(X, np.ndarray) else scipy.sparse.csr_array(X.T)
+
+
+def _squares(X: Matrix) -> Array:
+    """`squared_lengths`, without SciPy's overhead on a few sparse rows."""
+    if isinstance(X, np.ndarray) or not X.has_canonical_format:
+        return squared_lengths(X)
+    rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    return np.bincount(rows, X.data * X.data, X.shape[0]).astype(np.float64, copy=False)
 
 
 def _longest_row(X: Matrix) -> int:

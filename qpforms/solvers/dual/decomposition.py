@@ -21,7 +21,7 @@ from qpforms.solvers.dual.state import DualState
 NEWCOMERS, ROWS_PER_NEWCOMER, FREE_PER_NEWCOMER, MOST_NEWCOMERS = 96, 60, 8, 500
 # While this share of the newcomers' number violate by that share of the worst, the free rows have
 # not settled, and a block keeps only so many of them.
-MANY_WAITING, CLEAR_VIOLATION, UNSETTLED_FREE = 0.3, 0.05, 600
+MANY_WAITING, CLEAR_VIOLATION, UNSETTLED_FREE = 0.3, 0.05, 400
 # Blocks that may pass without halving the violation, or gaining this many times the rounding.
 MAX_STALLS, CLEAR_GAIN = 30, 1e3
 # Float32 rounds far more, and a crowded block gains far less, so there it is enough that the
