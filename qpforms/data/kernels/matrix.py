@@ -12,8 +12,8 @@ from qpforms.data.kernels.values import GivenValues, KernelValues, TiledRBFValue
 from qpforms.numerics import precise, threads
 from qpforms.numerics.arrays import EPS, Array, Index, where
 
-# Scores whose error is this share of tol leave room in the gap for everything else.
-ENOUGH_ACCURACY = 0.2
+# Scores may be off by this share of tol. On separable data the gap is up to five times that.
+ENOUGH_ACCURACY = 0.1
 # A cheap kernel starts with room for this many rows, as new memory is slower than it is.
 FIRST_ROOM = 128
 # The solver's blocks may take this much beside the cache, and this share of a cache that is in use.
@@ -65,7 +65,7 @@ class Product:
 
 
 class KernelMatrix:
-    """K, from `table` through a least-recently-used cache, or from `gram` if that is given."""
+    """K: from `gram` if that is given, from tiles, or through a least-recently-used cache."""
 
     def __init__(
         self,
@@ -80,23 +80,30 @@ class KernelMatrix:
         self.norms = norms
         self.budget = budget
         self.given = gram
-        self.n = n = table.n
-        self._tiled = table if isinstance(table, TiledRBFValues) else None
-        is_stored = gram is None and self._tiled is None
-        row_bytes = min(8 * n * n, (1 - BLOCK_SHARE) * budget.cache_bytes) if is_stored else 0
-        self.block_bytes = BLOCK_ALLOWANCE + budget.cache_bytes - row_bytes
+        self.n = table.n
+        self.last: Product | None = None
+        self._allot(table if isinstance(table, TiledRBFValues) else None)
+        if table.is_cheap:
+            self._room = min(self.capacity, FIRST_ROOM)
+
+    def keep_rows(self, budget: Budget) -> None:
+        """Cache even a cheap kernel's rows, as many solves will want the same."""
+        self.budget = budget
+        self._allot(None)
+
+    def _allot(self, tiled: TiledRBFValues | None) -> None:
+        """Share the budget between the solver's blocks and an empty cache, which tiles need not."""
+        n, gram, cache_bytes = self.n, self.given, self.budget.cache_bytes
+        is_cached = gram is None and tiled is None
+        row_bytes = min(8 * n * n, (1 - BLOCK_SHARE) * cache_bytes) if is_cached else 0
+        self.block_bytes = BLOCK_ALLOWANCE + cache_bytes - row_bytes
         self.capacity = n if gram is not None else int(min(n, max(row_bytes / (8 * n), 4)))
+        self._tiled = tiled
         self._rows = gram
         self._slot = np.full(n, -1) if gram is None else np.arange(n)
         self._owner = np.full(self.capacity, -1)
         self._last_use = np.zeros(self.capacity)
         self._time = 1
-        self._room = min(self.capacity, FIRST_ROOM) if table.is_cheap else self.capacity
-        self.last: Product | None = None
-
-    def keep_rows(self, budget: Budget) -> None:
-        """Cache even a cheap kernel's rows, as many solves will want the same."""
-        self.budget = budget
         self._room = self.capacity
 
     def fill_rows(self, index: Index, out: Array, slots: Index) -> None:

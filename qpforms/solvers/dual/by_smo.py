@@ -69,6 +69,7 @@ def solve(
 
 
 def _solved(form: Form, start: Array | None, tol: float, clock: Clock) -> DualState:
+    """The dual's optimum, found with repeated rows merged."""
     if (repeats := copies.find(form)) is not None:
         start = None if start is None else repeats.total(start)
         merged = _solved(repeats.merge(form), start, tol, clock)
