@@ -90,7 +90,7 @@ def solve(task: Task, settings: Settings, warm: Solution | None = None) -> Solut
     if settings.time_limit is not None:
         settings = replace(settings, time_limit=max(settings.time_limit - first.seconds, 0.0))
     second = run(replace(task, data=data), settings).solution(settings.tol)
-    is_worse = second.status in (Status.INACCURATE, Status.LIMIT) and second.gap > first.gap
+    is_worse = second.gap is not None and first.gap is not None and second.gap > first.gap
     return replace(first if is_worse else second, seconds=first.seconds + second.seconds)
 
 

@@ -2,10 +2,10 @@
 
 import platform
 
-import numba
+from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 
-_CHOSEN: str | None = getattr(numba.config, "CPU_FEATURES", None)
+_CHOSEN: str | None = getattr(config, "CPU_FEATURES", None)
 _FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64", "i386", "i686", "x86")
 

@@ -13,7 +13,7 @@ from qpforms.numerics import precise, threads
 from qpforms.numerics.arrays import EPS, Array, Index, where
 
 # Scores may be off by this share of tol. On separable data the gap is up to five times that.
-ENOUGH_ACCURACY = 0.1
+ENOUGH_ACCURACY = 0.15
 # A cheap kernel starts with room for this many rows, as new memory is slower than it is.
 FIRST_ROOM = 128
 # The solver's blocks may take this much beside the cache, and this share of a cache that is in use.

@@ -206,7 +206,8 @@ class RBFValues(_InnerProductValues):
         gamma = self.kernel.gamma
         own = self._sizes if A is self.points else gamma * squared_lengths(self._shifted(A))
         own = np.minimum(own, value_loops.FAR)
-        terms = self._terms if self._is_dense else self._terms + _longest_row(A)
+        # The two squares and the product round apart, so both rows' terms count.
+        terms = self._terms + (self.d if self._is_dense else _longest_row(A))
         return gaussian_error(float(size.sum()), absolute_sums, unit, terms, own)
 
     def diagonal(self, A: Matrix) -> Array:
@@ -257,7 +258,9 @@ class RBFValues(_InnerProductValues):
 
     @cached_property
     def _sizes(self) -> Array:
-        return self.kernel.gamma * _squares(self._columns.T if self._is_dense else self.points)
+        return self.kernel.gamma * _squares(
+            dense(self._columns).T if self._is_dense else self.points
+        )
 
 
 class TiledRBFValues(RBFValues):
