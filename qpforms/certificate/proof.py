@@ -173,7 +173,8 @@ def conclude(shortfalls: Shortfalls, dual: Dual, sums: RowSums, n: int) -> Proof
     mismatch = rows.norm(residual[:d]) + rows.norm_error(residual[:d]) + relief.step
     mismatch += 8 * EPS**2 * w_norm
     mismatch += (moment_error + rows.entry_error * kappa * sums.total) * radius
-    if mismatch < UNDERFLOW and residual[:d].any():
+    has_length = rows.explicit or radius > 0  # or else all coefficients stand for w = 0
+    if mismatch < UNDERFLOW and has_length and residual[:d].any():
         mismatch = UNDERFLOW
 
     # |δ − Aᵀα|₁

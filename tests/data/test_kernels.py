@@ -294,3 +294,8 @@ def test_smo_stops_where_rounding_decides():
     X = np.round(8 * X) + 1e6
     with pytest.warns(qp.AccuracyWarning, match="inaccurate"):
         qp.solve(qp.soft_margin(X @ X.T, y, 1e8, kernel=qp.Precomputed()))
+
+
+def test_a_gram_matrix_of_zeros_is_certified():
+    solution = qp.solve(qp.one_class_nu(np.zeros((25, 25)), 0.05, kernel=qp.Precomputed()))
+    assert solution.status == "optimal" and solution.degenerate
