@@ -72,12 +72,13 @@ def test_tiled_sums_are_within_their_stated_errors(seed):
     assert_allclose(absolute, table.values(X) @ np.abs(w), rtol=1e-13)
 
 
-def test_precise_sums_of_several_strips():
+@pytest.mark.parametrize(("n", "d", "density"), [(700, 2, 1), (20, 300, 1), (40, 300, 0.03)])
+def test_precise_sums_of_long_wide_and_sparse_tables(n, d, density):
     rng = np.random.default_rng(0)
-    X, w = rng.normal(size=(700, 2)), rng.normal(size=700)
-    table = values_for(qp.RBF(0.3), X)
-    found = table.precise_sums(np.arange(3), np.arange(700), w)
-    assert misses(found, true_values(X[:3], X, 0.3) @ exact(w)).max() < 1e-25
+    X, w = scipy.sparse.random_array((n, d), density=density, rng=rng).tocsr(), rng.normal(size=n)
+    found = values_for(qp.RBF(0.03), X).precise_sums(np.arange(3), np.arange(n), w)
+    truth = true_values(X[:3].toarray(), X.toarray(), 0.03) @ exact(w)
+    assert misses(found, truth).max() < 1e-25
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -248,7 +248,8 @@ def test_precise_kernel_values(store, shift):
             ** 3,
         }
         for table, truth in truths.items():
-            values = exact(np.hstack(list(table.precise_rows(everything, everything)))).sum(axis=0)
+            columns = [table.precise_sums(everything, everything, unit) for unit in np.eye(6)]
+            values = exact(np.hstack(columns)).sum(axis=0)
             assert float(max(abs(values - truth)) / max(truth)) <= table.precise_error < 1e-25
 
 

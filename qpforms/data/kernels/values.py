@@ -86,7 +86,7 @@ class KernelValues(ABC):
 
     @property
     def precise_error(self) -> float:
-        """The error of `precise_rows`, relative to the two points' lengths in feature space."""
+        """A value's error in `precise_sums`, over the two points' lengths in feature space."""
         return precise_values.PRODUCT_ERROR
 
     def take(self, index: Index) -> "KernelValues":
@@ -213,8 +213,14 @@ class RBFValues(_InnerProductValues):
     def diagonal(self, A: Matrix) -> Array:
         return np.ones(A.shape[0])
 
+    def precise_sums(self, rows: Index, columns: Index, coef: Array) -> DoubleDouble:
+        if not self._by_differences:
+            return super().precise_sums(rows, columns, coef)
+        targets, sources = dense(self.points[rows]), dense(self.points[columns])
+        return precise_values.gaussian_sums(targets, sources, coef, self.kernel.gamma)
+
     def precise_rows(self, rows: Index, columns: Index) -> Iterator[Array]:
-        X, squares = self._exactly_shifted, self._precise_squares
+        X, squares = self.points, self._precise_squares
         transposed = _by_feature(X[columns])
         others = squares[:, columns]
         for i in rows:
@@ -224,20 +230,18 @@ class RBFValues(_InnerProductValues):
 
     @property
     def precise_error(self) -> float:
+        if self._by_differences:  # whose squares' low parts are summed in plain floats
+            return precise_values.GAUSSIAN_ERROR + (self.d * EPS) ** 2
         size = self.kernel.gamma * float(self._precise_squares[0].max())
         return precise_values.GAUSSIAN_ERROR + 8 * (self._terms + 8) * EPS**2 * size
 
-    @cached_property
-    def _exactly_shifted(self) -> Matrix:
-        """The points with far columns centred. Floats within a factor of 2 subtract exactly."""
-        if not self._is_dense:
-            return self.points
-        X = dense(self.points)
-        return X - X[0] * (np.abs(X - X[0]).max(axis=0) < np.abs(X[0]) / 4)
+    @property
+    def _by_differences(self) -> bool:
+        return self._is_dense or self.d <= TILED_COLUMNS
 
     @cached_property
     def _precise_squares(self) -> Array:
-        return precise.row_squares(self._exactly_shifted)
+        return precise.row_squares(self.points)
 
     def _squared_distances(self, A: Matrix, i: Index, j: Index) -> Array:
         """|A[i] − points[j]|² for each pair."""
@@ -292,14 +296,6 @@ class TiledRBFValues(RBFValues):
         """K·w."""
         support = np.flatnonzero(w != 0)
         return self._tiles.sums(self.dense_points[support], w[support])
-
-    def precise_sums(self, rows: Index, columns: Index, coef: Array) -> DoubleDouble:
-        points = self.dense_points
-        return precise_values.gaussian_sums(points[rows], points[columns], coef, self.kernel.gamma)
-
-    @property
-    def precise_error(self) -> float:
-        return precise_values.GAUSSIAN_ERROR
 
     @property
     def rate(self) -> float:
