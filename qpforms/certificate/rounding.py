@@ -22,6 +22,7 @@ from qpforms.numerics.halfspaces import FINEST_GRID
 COARSE = 5e-10
 SEARCHED = 24  # the most entries of w or α that the search may change, as LLL's cost is steep
 MAX_PUSHES = 8
+MANY_MARGIN_ROWS = 300  # from which factoring them takes longer than most solves
 # As shares of a score: rows this near the margin may be pushed across it by rounding; a shortfall
 # this small is lost in 32 digits; and the longest push, where slack is cheap and where it is dear.
 NEAR_MARGIN, UNFELT_SHORTFALL, CHEAP_PUSH, DEAR_PUSH = 1e-6, 1e-26, 1e-7, 0.1
@@ -189,6 +190,11 @@ def _unit(form: Form, x: Array) -> float:
 def _longest_push(proof: Proof, caps: Array) -> float:
     """As a share of a score."""
     form = proof.form
+    if form.has_slack and not (form.has_unit_margin or form.fixes_mass):
+        # A regression's push factors its margin rows, which must be worth the time.
+        loss = EPS * form.margin_size(proof.x[0]) * form.kappa * caps.sum()
+        if len(caps) > MANY_MARGIN_ROWS and loss <= DEFAULT_TOL / 2 * abs(proof.objective):
+            return 0.0
     if not form.has_slack or form.kappa * caps.max() * form.unit > 2 * abs(proof.objective):
         return DEAR_PUSH
     return CHEAP_PUSH if form.has_unit_margin or form.fixes_mass else 0.0
