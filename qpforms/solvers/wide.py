@@ -47,10 +47,11 @@ def needs_lagrangian(proof: Proof, can_factor: bool) -> bool:
 
 def finished(proof: Proof, clock: Clock) -> Proof:
     """The proof after the exact step, if that is needed or costs next to nothing."""
-    if has_failed(proof) or accuracy.is_zero(proof, SHARP_W):
+    if accuracy.is_zero(proof, SHARP_W):
         return proof
     cost = finishing.basis_cost(proof.form, proof.point)
-    if cost > finishing.DEAREST_BASIS or (cost > finishing.CHEAP_BASIS and _is_enough(proof)):
+    is_dear = cost > finishing.CHEAP_BASIS and (has_failed(proof) or _is_enough(proof))
+    if is_dear or cost > finishing.DEAREST_BASIS:
         return proof
     return finishing.solve(proof.form, proof.point, clock).proof
 

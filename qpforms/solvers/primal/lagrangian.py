@@ -39,8 +39,9 @@ OUTLYING_COLUMNS = 30
 ROUNDING_GAP, MAX_STALLS = 1e-14, 8
 # Without slack, Σα is |w|² at the optimum. This many times that suggests that there is none.
 DIVERGED = 1e8
-# The line search: the share of the slope that may remain, and the most trials.
-REMAINING_SLOPE, MAX_TRIALS = 0.1, 60
+# The line search: the share of the slope that may remain, the most trials, and the ratio of lengths
+# from which their logarithms are bisected.
+REMAINING_SLOPE, MAX_TRIALS, FAR_APART = 0.1, 60, 1e3
 VISITS_PER_ROW = 20  # what a step's vector operations cost
 
 
@@ -53,14 +54,19 @@ def solve(start: Proof, clock: Clock, wanted: float, budget: float = np.inf) -> 
     if accuracy.is_sharp_or_zero(best, wanted) or clock.expired:
         return best
     newton = NewtonCG(NewtonSystem.of(start.form))
-    rho = _first_penalty(proof, newton)
+    squares = newton.squares(np.arange(start.form.n)) * (newton.system.curvature > 0)
+    usual_squares = np.minimum(squares, _usual(squares))
+    discounts = np.sqrt((usual_squares + TINY) / (squares + TINY))
+    rho = _first_penalty(proof, float(usual_squares.sum()) / start.form.n)
     for _ in range(MAX_ROUNDS):
-        this_round = _Round(proof, newton, rho)
+        this_round = _Round(proof, newton, rho, discounts)
         has_converged = this_round.run(clock, wanted, budget)
         rho = this_round.rho
         proof = accuracy.or_at_zero(proven(start.form, this_round.point()))
         if proof.error <= best.error:
             best = proof
+        elif (mixed := best.moved_to(proof.x)).error < best.error:  # x gained, but γ did not
+            best = mixed
         if not has_converged or accuracy.is_sharp_or_zero(best, wanted):
             break
     return best
@@ -80,13 +86,16 @@ def proven(form: Form, point: Point) -> Proof:
     return prove(form, point.x, Dual.of(form, gamma))
 
 
-def _first_penalty(start: Proof, newton: NewtonCG) -> float:
+def _usual(squares: Array) -> float:
+    """The largest of the columns' squares that is not outlying."""
+    used = np.sort(squares[squares > 0])
+    return float(used[: max(len(used) - OUTLYING_COLUMNS, len(used) // 2) + 1].max(initial=0.0))
+
+
+def _first_penalty(start: Proof, row_square: float) -> float:
     """As gentle as a step of coordinate descent, unless the free rows are near the margin."""
     form = start.form
-    squares = np.sort(newton.squares(np.arange(form.n))[newton.system.curvature > 0])
-    usual = squares[: max(len(squares) - OUTLYING_COLUMNS, len(squares) // 2) + 1].max(initial=0.0)
-    row_square = float(np.minimum(squares, usual).sum()) / form.n or form.radius**2 or 1.0
-    cold = 1 / (form.kappa * row_square)
+    cold = 1 / (form.kappa * (row_square or 1.0))
     if form.unit:
         cold = min(cold, float(np.median(form.caps)) / form.unit)
     free = free_rows(form, start.gamma[0])
@@ -113,9 +122,14 @@ class _Progress:
 
 
 class _Round:
-    """The changes from a proven point: y in x, and `change` in γ, between `low` and `high`."""
+    """The changes from a proven point: y in x, and `change` in γ, between `low` and `high`.
 
-    def __init__(self, base: Proof, newton: NewtonCG, rho: float) -> None:
+    A raw column's error in w − Zᵀα is huge, though a tiny change in γ would mend it. So progress
+    is judged with each column's error times its entry of `discounts`.
+    """
+
+    def __init__(self, base: Proof, newton: NewtonCG, rho: float, discounts: Array) -> None:
+        self.discounts = discounts
         self.base = base
         self.form = form = base.form
         self.newton = newton
@@ -130,16 +144,17 @@ class _Round:
 
     def run(self, clock: Clock, wanted: float, budget: float) -> bool:
         """Say whether the point became as good as is wanted, or as one round can make it."""
-        goal = ROUND_GAIN * self._gap()
+        goal = ROUND_GAIN * self._gap(self.discounts)
         progress = _Progress(ROUNDING_GAP * abs(self.base.objective))
+        largest_rho = self.rho / ROUND_GAIN
         gap = np.inf
         for _ in range(MAX_UPDATES):
             steps = self._update_multipliers(clock, budget)
             previous = gap
-            gap = self._gap()
+            gap = self._gap(self.discounts)
             if clock.expired or not gap < np.inf:
                 return False
-            if gap <= goal or self._is_accurate(gap, wanted):
+            if gap <= goal or self._is_accurate(wanted):
                 return True
             if progress.has_stalled(gap) or self.newton.work > budget or self._has_diverged():
                 return False
@@ -147,6 +162,8 @@ class _Round:
                 self.rho *= LEAP
             elif steps <= EASY_STEPS and gap > FAST_RATE * previous:
                 self.rho *= GROWTH
+            if self.rho > largest_rho:  # the round's floats can no longer resolve ρr
+                return False
         return False
 
     def point(self) -> Point:
@@ -193,22 +210,32 @@ class _Round:
         return np.minimum(np.maximum(change, self.low), self.high)
 
     def _line_search(self, pulled: Array, dr: Array, initial: float, bend: float) -> float:
-        """Bisect for a length at which little is left of the `initial` slope."""
+        """A length at which little is left of the `initial` slope.
+
+        The slope is piecewise linear, and may be steep, so secants take turns with bisection.
+        """
         if not initial < 0:
             return 0.0
-        short = 0.0
-        long = np.inf
+        short, short_slope = 0.0, initial
+        long, long_slope = np.inf, 0.0
         size = 1.0
-        for _ in range(MAX_TRIALS):
+        for trial in range(MAX_TRIALS):
             change = self._clipped(pulled - size * self.rho * dr) - self.change
-            slope = initial + size * bend - change.dot(dr)
+            slope = float(initial + size * bend - change.dot(dr))
             if abs(slope) <= -REMAINING_SLOPE * initial:
                 return size
             if slope < 0:
-                short = size
+                short, short_slope = size, slope
             else:
-                long = size
-            size = 2 * size if long == np.inf else (short + long) / 2
+                long, long_slope = size, slope
+            if long == np.inf:
+                size *= 2
+            elif trial % 2 == 0:
+                size = short + (long - short) * short_slope / (short_slope - long_slope)
+            elif long > FAR_APART * short > 0:
+                size = (short * long) ** 0.5
+            else:
+                size = (short + long) / 2
         return short if long < np.inf else 0.0
 
     def _step(self) -> Array:
@@ -220,7 +247,7 @@ class _Round:
         """Σγ."""
         return float((self.change - self.low).sum())
 
-    def _gap(self) -> float:
+    def _gap(self, discounts: Array | float = 1.0) -> float:
         """The duality gap, in plain floats and without the imbalance."""
         short = np.maximum(self.r, 0.0)
         outside = (self.change - self.low).dot(short - self.r)
@@ -228,14 +255,14 @@ class _Round:
             inside = (self.high - self.change).dot(short)
         else:
             inside = self._total() * short.max()
-        mismatch = self.form.kappa * length(self.gradient[self.system.curvature > 0])
+        mismatch = self.form.kappa * length((discounts * self.gradient)[self.system.curvature > 0])
         return float(self.form.kappa * (inside + outside)) + mismatch * mismatch / 2
 
-    def _is_accurate(self, gap: float, wanted: float) -> bool:
+    def _is_accurate(self, wanted: float) -> bool:
         """Whether the proof should be sharp, with a factor of 2 to spare: at this w, or at 0."""
         form = self.form
         v = self.base.x[0] + self._step()  # w at first, and then Zᵀα
-        if (2 * gap) ** 0.5 <= wanted * length(v[: form.d]) / 2:
+        if (2 * self._gap()) ** 0.5 <= wanted * length(v[: form.d]) / 2:
             return True
         v[self.system.columns] -= form.kappa * self.gradient
         return accuracy.is_negligible(form, 2 * v[: form.d], self._total(), wanted)

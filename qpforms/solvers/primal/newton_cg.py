@@ -54,6 +54,7 @@ class NewtonCG:
         self._offsets = where(system.curvature == 0)
         self._last: _Preconditioner | None = None
         self._work_since = 0.0  # of iterating with the last preconditioner
+        self._has_failed = False  # to solve the last equations
 
     def squares(self, index: Index) -> Array:
         """The diagonal of AᵀA on some rows."""
@@ -98,6 +99,7 @@ class NewtonCG:
             if energy <= goal or clock.expired:
                 break
             direction = preconditioned + energy / previous * direction
+        self._has_failed = energy > goal
         return y
 
     def _preconditioner(
@@ -124,7 +126,8 @@ class NewtonCG:
         self.system.add_curvature(block, heavy)
         diagonal = self.system.curvature + rho * squares
         self._last = _Preconditioner(diagonal, heavy, cholesky.ridged_factor(block), rho, is_whole)
-        self._work_since = 0.0
+        if is_whole or not self._has_failed:  # failures in a row add up to a case for the whole
+            self._work_since = 0.0
         self.work += self._block_cost(len(index), side)
         return self._last
 
