@@ -89,6 +89,24 @@ borrowed: Any = _borrowed
 
 
 @intrinsic
+def _stretch(_context: Any, array: Any, start: Any, stop: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        count = builder.sub(args[2], args[1])
+        view.meminfo = view.meminfo.type(None)
+        view.data = builder.gep(view.data, [args[1]])
+        view.nitems = count
+        view.shape = builder.insert_value(view.shape, count, 0)
+        return view._getvalue()
+
+    return array(array, numba.intp, numba.intp), emit
+
+
+# vector[start:stop], borrowed, and without the checks that cost as much as summing a short row.
+stretch: Any = _stretch
+
+
+@intrinsic
 def _prefetch(_context: Any, array: Any, position: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data

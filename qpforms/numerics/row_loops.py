@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload, register_jitable
 
 from qpforms.numerics.arrays import Array, Index, Matrix, frozen
-from qpforms.numerics.jit import INNER, REORDERED, borrowed, prefetch
+from qpforms.numerics.jit import INNER, REORDERED, borrowed, prefetch, stretch
 
 Stored = Any  # a dense array, or a sparse one's entries, columns and starts
 AHEAD = 8  # how many rows early to `fetch`
@@ -46,8 +46,9 @@ def _row(X: Stored, i: int) -> Any:
     def sparse(X: Stored, i: int) -> tuple[Array, Any]:
         data, columns, starts = X
         k = i if i < len(starts) - 1 else i - len(starts) + 1
-        span = slice(starts[k], starts[k + 1])
-        return borrowed(data[span]), borrowed(columns[span])
+        start = np.intp(starts[np.uint64(k)])
+        stop = np.intp(starts[np.uint64(k + 1)])
+        return stretch(data, start, stop), stretch(columns, start, stop)
 
     return dense if isinstance(X, types.Array) else sparse
 
