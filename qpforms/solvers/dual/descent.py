@@ -44,6 +44,7 @@ class Descent:
     def __init__(self, form: Form, X: Matrix, gamma: Array) -> None:
         assert form.held is None, "the dual solvers know nothing of held rows"
         self.form = form
+        self.matrix = X
         self.X = stored(X)
         self.work = 0.0
         squares = np.empty(form.n)
@@ -147,8 +148,11 @@ class Descent:
         entries = self.lengths[free].sum() + len(self.x) / descent_loops.ROW_COST
         steps = int(np.clip(CHUNK / 2 / entries, *CG_STEPS))
         reduction = ROUGHLY if changed else CLOSELY
+        X, rows = self.X, free
+        if self.form.rows.is_sparse:  # short rows are read much faster side by side
+            X, rows = stored(self.matrix[free % self.matrix.shape[0]]), np.arange(len(free))
         self.work += entries * descent_loops.conjugate_gradients(
-            self.X, self.table, free, self.imbalance, reduction, noise / 16, steps, self.x
+            X, rows, self.table, free, self.imbalance, reduction, noise / 16, steps, self.x
         )
 
     def _review(self, index: Index) -> tuple[Index, float]:

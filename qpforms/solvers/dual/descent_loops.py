@@ -126,6 +126,7 @@ def update_free(table: Array, index: Index, is_free: Mask) -> int:
 @jit_reordered
 def conjugate_gradients(
     X: Stored,
+    rows: Index,
     table: Array,
     free: Index,
     imbalance: Array,
@@ -136,7 +137,7 @@ def conjugate_gradients(
 ) -> int:
     """Bring the free rows towards the margin, pinning each multiplier that meets a bound.
 
-    Returns the number of passes over them.
+    They are `rows` of X, and `free` in the table. Returns the number of passes over them.
     """
     m = len(free)
     t = x[len(x) - len(imbalance) :]
@@ -150,8 +151,8 @@ def conjugate_gradients(
     image = np.empty(len(x))
 
     _balance(own, imbalance)
-    _commit(X, table, free, own, coef, x)
-    scores(X, free, x, r)
+    _commit(X, rows, table, free, own, coef, x)
+    scores(X, rows, x, r)
     noise = 0.0
     for k in range(m):
         r[k] = own[Q, k] - sign[k] * r[k] - own[A, k] * t[np.uint64(own[GROUP, k])]
@@ -173,8 +174,8 @@ def conjugate_gradients(
             direction[k] = scale[k] * r[k] + energy / previous * direction[k]
             coef[k] = sign[k] * direction[k]
         image[:] = 0.0
-        combine(X, free, coef, image)
-        scores(X, free, image, response)
+        combine(X, rows, coef, image)
+        scores(X, rows, image, response)
         curvature = dot(coef, None, response)
 
         step = energy / larger(curvature, FLAT * energy)
@@ -195,7 +196,7 @@ def conjugate_gradients(
             previous = np.inf
             pins += 1
 
-    _commit(X, table, free, own, coef, x)
+    _commit(X, rows, table, free, own, coef, x)
     return 2 * taken + 4
 
 
@@ -239,9 +240,11 @@ def _absorb_levels(own: Array, r: Array, t: Array) -> tuple[float, float]:
 
 
 @register_jitable(**INNER, **REORDERED)
-def _commit(X: Stored, table: Array, free: Index, own: Array, coef: Array, x: Array) -> None:
+def _commit(
+    X: Stored, rows: Index, table: Array, free: Index, own: Array, coef: Array, x: Array
+) -> None:
     """Write the free rows' α back to the table, and move w with them."""
     for k in range(len(free)):
         coef[k] = own[SIGN, k] * (own[ALPHA, k] - table[free[k], ALPHA])
         table[free[k], ALPHA] = own[ALPHA, k]
-    combine(X, free, coef, x)
+    combine(X, rows, coef, x)
