@@ -10,6 +10,7 @@ themselves, and no rounding comes between the caller's program and the one that 
 """
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,16 +73,17 @@ class Form:
     held: DoubleDouble | None = None
 
     # These follow from the fields above. A solve reads them too often for properties.
-    n: int = field(init=False)
-    d: int = field(init=False)
-    groups: int = field(init=False)  # the number of entries in t
-    q: Array = field(init=False)
-    sign: Array = field(init=False)
-    a: Array = field(init=False)
-    group: NDArray[np.uint8] = field(init=False)
-    kappa: float = field(init=False)
-    has_offset: bool = field(init=False)
-    has_slack: bool = field(init=False)
+    if TYPE_CHECKING:
+        n: int = field(init=False)
+        d: int = field(init=False)
+        groups: int = field(init=False)  # the number of entries in t
+        q: Array = field(init=False)
+        sign: Array = field(init=False)
+        a: Array = field(init=False)
+        group: NDArray[np.uint8] = field(init=False)
+        kappa: float = field(init=False)
+        has_offset: bool = field(init=False)
+        has_slack: bool = field(init=False)
 
     def __post_init__(self) -> None:
         q, sign, a, group = self.halfspaces
@@ -113,7 +115,7 @@ class Form:
     @cached_property
     def mass(self) -> float:
         """Σα where the balances fix it, and otherwise 0."""
-        return float(np.abs(self.delta).sum()) if self.fixes_mass else 0.0
+        return sum(map(abs, self.delta.tolist())) if self.fixes_mass else 0.0
 
     @cached_property
     def has_unit_margin(self) -> bool:
@@ -173,7 +175,7 @@ class Form:
         constant[:, self.d :] -= self.demand
         return constant
 
-    @property
+    @cached_property
     def needed(self) -> Array:
         """What Σ a_i γ_i over these rows must be, in each group."""
         return -self.constant[0, self.d :]
@@ -243,7 +245,8 @@ class Form:
 
     def margin_size(self, x: Array) -> float:
         """At least the absolute sum of any margin's terms."""
-        return self.rows.score_size(x[: self.d]) + max(map(abs, x[self.d :].tolist()))
+        t_size = abs(x.item(-1)) if self.groups == 1 else max(map(abs, x[self.d :].tolist()))
+        return self.rows.score_size(x[: self.d]) + t_size
 
     def moment(self, gamma: Array) -> Array:
         """(Zᵀγ, Aᵀγ − δ/κ), in plain floats. At the optimum it is (w/κ, 0)."""
@@ -325,8 +328,9 @@ class Form:
     def capped(self) -> "Form":
         """The form with finite caps for an iterative method to start from, and not to meet."""
         if self.fixes_mass:  # no multiplier can exceed their fixed sum
-            most = max(2 * float(np.abs(self.needed).max()), LEAST_CAP)
-            return replace(self, caps=np.minimum(self.caps, most))
+            most = max(2 * max(map(abs, self.needed.tolist())), LEAST_CAP)
+            is_below = self.caps.max() <= most
+            return self if is_below else replace(self, caps=np.minimum(self.caps, most))
         if self.has_slack:
             return self
         return replace(self, caps=np.full(self.n, FINITE_CAPS / self.finest**2))

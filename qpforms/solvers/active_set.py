@@ -103,7 +103,7 @@ class _Pivoting:
         form = self.form
         # A first step is all but always needed, so nothing is proven before it.
         r, _ = form.accurate_shortfalls(self.x)
-        residual = form.stationarity(self.x, Dual.of(form, self.gamma).moment)
+        residual = form.stationarity(self.x, form.precise_moment(self.gamma))
         steps = 0
         while clock.tick("active set"):
             steps += 1

@@ -143,7 +143,7 @@ def _solve_growing(form: Form, clock: Clock, request: Request) -> Found:
 
 
 def _mass(form: Form) -> float:
-    return float(np.abs(form.needed).sum())
+    return sum(map(abs, form.needed.tolist()))
 
 
 def _has_few_rows(form: Form) -> bool:

@@ -20,7 +20,7 @@ TOLERANCE = 1e-8  # of the gap, which is enough to tell most rows' sides
 PATIENCE = 6  # steps that may fail to halve a gap which is already below that
 SMALL_ENTRIES = 20_000  # of A, up to which a step's time goes into calls
 # Looking for repeated rows pays from this many entries.
-MERGED_ENTRIES = 2000
+MERGED_ENTRIES = 4000
 # Shifted rows lose digits in inner products, so up to this many columns they are not used.
 MAX_SHIFTED = 2000
 # The start keeps this share of each box clear; a guess is trusted this much, and starts this much

@@ -325,6 +325,11 @@ class _Hinge:
 
 def cold_start(form: Form, sample: Sample) -> Array:
     """A point with its best offsets. Without targets, its multipliers follow their caps."""
+    if form.is_homogeneous and form.groups == 1 and form.held is None:
+        # The rows' mean, on a margin through itself, is as good a start and needs no sorting.
+        shares = sample.weights * (form.mass / sample.weights.sum())
+        w = form.rows.take(sample.rows).combine(shares)
+        return form.point(w, -w.dot(w) / form.mass)
     part = replace(form.take(sample.rows), caps=sample.weights)
     w = np.zeros(form.d)
     if form.is_homogeneous or (form.fixes_mass and form.groups == 1):

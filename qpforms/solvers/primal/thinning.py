@@ -30,8 +30,8 @@ class Thinning:
     def draw(self, factor: Array, old_roots: Array, roots: Array) -> tuple[Index, Array]:
         """Rows and their new √D, given the Cholesky factor that went with `old_roots`."""
         noise = self.random.standard_normal((PROBES, len(factor)))
-        images = self.A @ np.array([blas.dtrsv(factor, v, lower=1, trans=1) for v in noise]).T
-        reach = np.einsum("ij,ij->i", images, images) / PROBES  # about a_iᵀM⁻¹a_i
+        images = np.array([blas.dtrsv(factor, v, lower=1, trans=1) for v in noise]) @ self.A.T
+        reach = np.einsum("ij,ij->j", images, images) / PROBES  # about a_iᵀM⁻¹a_i
         leaders = np.argpartition(-reach * old_roots**2, len(factor) // 2)[: len(factor) // 2]
         # If the matrix has shrunk since, every leverage has grown.
         shrinkage = min(1.0, np.exp(2 * np.log(roots[leaders] / old_roots[leaders]).mean()))

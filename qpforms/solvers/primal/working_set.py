@@ -79,8 +79,8 @@ def near_the_margin(form: Form, clock: Clock, warm: Point | None) -> Proof | Ove
         if clock.expired or accuracy.is_sharp_or_zero(proof, accuracy.GOOD_ACCURACY):
             return proof
     near, r = located.near, located.r
-    share = located.gamma[near] / form.caps[near]
-    is_undecided = (share > 0) & (share < 1)
+    own = located.gamma[near]
+    is_undecided = (own > 0) & (own < form.caps[near])
     undecided = where(is_undecided)
     movable = near[undecided]
     if len(undecided) > 3 * count:
