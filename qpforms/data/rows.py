@@ -195,14 +195,12 @@ class MatrixRows(Rows):
 
     def sparsified(self) -> "MatrixRows":
         X = self.X
-        is_plain = isinstance(X, np.ndarray) and self.low is None and not self.entry_error
-        if not is_plain or self.d < SPARSE_COLUMNS or X.size < SPARSE_ENTRIES:
+        if not isinstance(X, np.ndarray) or self.d < SPARSE_COLUMNS or X.size < SPARSE_ENTRIES:
             return self
         sample = X[:: 1 + self.n // DENSITY_SAMPLE]
         if np.count_nonzero(sample) > SPARSE_DENSITY * sample.size:
             return self
-        is_nonzero = X != 0
-        places = where(is_nonzero.ravel())
+        places = where(X.ravel() != 0)
         starts = np.searchsorted(places, np.arange(self.n + 1) * self.d)
         index_type = np.int32 if len(places) < 2**31 else np.int64
         parts = X.take(places), (places % self.d).astype(index_type), starts.astype(index_type)
@@ -228,6 +226,9 @@ class SplitRows(MatrixRows):
         self.entry_error = entry_error
         if low is not None:  # products with it are summed in plain floats
             self.entry_error += (self.extent.terms + 4) * EPS**2
+
+    def sparsified(self) -> "MatrixRows":
+        return self  # the copy would know nothing of the entries' errors
 
     def shortfalls(self, x: DoubleDouble, halfspaces: Halfspaces, r: Array) -> Bound:
         error = super().shortfalls(x, halfspaces, r)

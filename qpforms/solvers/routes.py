@@ -73,7 +73,7 @@ def choose(form: Form, *, wants_smo: bool = False, may_iterate: bool = True) -> 
     # The dual solvers know nothing of rows that a restriction holds.
     if may_iterate and form.held is None and by_descent.is_wide(form):
         return Route.LAGRANGIAN if by_descent.has_raw_columns(form) else Route.DESCENT
-    if _has_few_rows(form):
+    if _has_few_rows(form) or not form.rows.extent.radius:  # zero rows have no margin to locate
         return Route.ALL_ROWS
     if not form.has_slack or (form.fixes_mass and _has_few_multipliers(form)):
         return Route.VIOLATORS
@@ -153,7 +153,7 @@ def _has_few_rows(form: Form) -> bool:
 
 def _has_few_multipliers(form: Form) -> bool:
     """Whether the usual row can hold much of a ν program's mass. One heavy row says nothing."""
-    return 2 * np.count_nonzero(FEW_CAPS * form.caps >= _mass(form)) >= form.n
+    return 2 * int(np.count_nonzero(FEW_CAPS * form.caps >= _mass(form))) >= form.n
 
 
 def _is_all_capped(form: Form) -> bool:

@@ -133,3 +133,9 @@ def test_no_matrix_is_factored_that_would_overrun_the_time_limit():
     X = one_hot(np.random.default_rng(9), 6000, 6, 1000)
     form = qp.one_class_c(X, 1).statement.task().form
     assert wide.factoring_cost(form, Clock(1)) == np.inf > wide.factoring_cost(form, Clock(100))
+
+
+@pytest.mark.parametrize("name", ["one_class_c", "paired", "one_class_nu"])
+def test_a_large_table_of_zeros(name):
+    solution = qp.solve(qp.build(name, np.zeros((2000, 200)), 0.5))
+    assert solution.status == "optimal" and not solution.w.any()

@@ -105,8 +105,9 @@ def _iterate(
     size = float(np.abs(r).sum()) / form.n or form.unit or form.radius**2 or 1.0
     state = _first_state(form, r, size, guess)
     A = system.whole()
-    is_small = isinstance(A, np.ndarray) and A.size <= SMALL_ENTRIES
-    matrix = partial(_small_matrix, A.T.copy(), system.H) if is_small else system.matrix
+    matrix = system.matrix
+    if isinstance(A, np.ndarray) and A.size <= SMALL_ENTRIES:
+        matrix = partial(_small_matrix, A.T.copy(), system.H)
     method = Mehrotra(A, system.H, matrix, slope, r, state, np.zeros(form.n))
     rough_size = size
     gaps = []

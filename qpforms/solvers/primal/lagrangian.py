@@ -51,7 +51,8 @@ def solve(start: Proof, clock: Clock, wanted: float, budget: float = np.inf) -> 
     The budget is in visits to a sparse entry.
     """
     best = proof = accuracy.or_at_zero(start)
-    if accuracy.is_sharp_or_zero(best, wanted) or clock.expired:
+    has_entries = start.form.rows.extent.radius > 0
+    if accuracy.is_sharp_or_zero(best, wanted) or clock.expired or not has_entries:
         return best
     newton = NewtonCG(NewtonSystem.of(start.form))
     squares = newton.squares(np.arange(start.form.n)) * (newton.system.curvature > 0)
