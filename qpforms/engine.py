@@ -13,6 +13,7 @@ from qpforms.form import offsets
 from qpforms.form.form import Point
 from qpforms.form.programs import offset_signs
 from qpforms.form.task import Task
+from qpforms.numerics import threads
 from qpforms.numerics.arrays import frozen
 from qpforms.numerics.clock import Clock
 from qpforms.results.candidate import Candidate
@@ -77,7 +78,10 @@ def run(task: Task, settings: Settings, warm: Solution | None = None) -> Outcome
     start = warm and _warm_start(task, warm)
     request = Request(start, wants_smo, enough_gap, record, settings.expects_few_support)
     with settings.clock() as clock, task.data.blas_limit():
-        witness, route, steps = routes.solve(task.form.sparsified(), clock, request)
+        form = task.form.sparsified()
+        # Sparse solvers give BLAS only vectors, and on a busy machine would wait for its threads.
+        with threads.alone(form.rows.is_sparse):
+            witness, route, steps = routes.solve(form, clock, request)
         ran = Run.of(name, clock, route, steps and _on_callers_rows(task, steps))
         return Outcome.of_witness(task, witness, ran)
 
