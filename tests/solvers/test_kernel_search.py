@@ -77,7 +77,7 @@ def test_a_wrong_search_costs_only_time(monkeypatch):
     monkeypatch.setattr(rough, "FEWEST_POINTS", 0)
     scores = rough.RoughScores.scores
     error = np.random.default_rng(0).normal(size=500)
-    monkeypatch.setattr(rough.RoughScores, "scores", lambda self, w: scores(self, w) + error)
+    monkeypatch.setattr(rough.RoughScores, "scores", lambda *given: scores(*given) + error)
     X, y = blobs(2, n=500)
     assert_optimal(qp.solve(qp.soft_margin(X, y, 1.0, kernel=qp.RBF(1))), gaussian(X, 1), y, 1.0)
 

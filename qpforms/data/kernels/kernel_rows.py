@@ -53,14 +53,14 @@ class KernelRows(Rows):
         matrix, d = self.matrix, self.d
         w, w_low = x[0, :d], x[1, :d]
         factor = -halfspaces.sign * self.flip
-        rest = precise.add(
-            -x[:, d + halfspaces.group.astype(np.intp)] * halfspaces.a,
-            np.broadcast_to(halfspaces.q, self.n),
-            factor * matrix.times(w_low)[0, self.index],
-        )
+        rest = np.empty((3, self.n))  # the terms beside the score
+        rest[:2] = -x[:, d:].take(halfspaces.group, axis=1) * halfspaces.a
+        rest[2] = halfspaces.q
+        if w_low.any():
+            rest = np.vstack([rest, factor * matrix.times(w_low)[0, self.index]])
 
         def fill(product: Product) -> Array:
-            r[:] = precise.add(product.values[:, self.index] * factor, rest)[0]
+            r[:] = precise.add(product.values.take(self.index, axis=1) * factor, rest)[0]
             return product.error[self.index]
 
         product = matrix.precise_times(w)

@@ -151,6 +151,8 @@ class KernelMatrix:
     def precise_times(self, w: Array) -> Product:
         """K·w, from the last product if few entries of w have changed, or all by very little."""
         base = self.last
+        if base is not None and np.array_equal(w, base.w):
+            return base
         if base is None or not _is_near(w, base.w):
             zero = np.zeros(self.n)
             base = Product.start(self.table, zero, np.zeros((2, self.n)), zero)

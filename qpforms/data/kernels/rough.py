@@ -8,7 +8,7 @@ from qpforms.data.kernels.kernel_rows import KernelRows
 from qpforms.data.kernels.tiles import Tiles
 from qpforms.data.kernels.values import TiledRBFValues
 from qpforms.data.rows import Rows
-from qpforms.numerics.arrays import Array, Index, centre_of, length, squared_lengths, where
+from qpforms.numerics.arrays import Array, Index, centre_of, length, where
 
 EPS_32 = 2.0**-23
 # Further than this from their centre, in widths of the kernel, points keep under three digits.
@@ -19,19 +19,16 @@ PRECISE_COST = 2.5  # of a value in float64, over one in float32
 
 
 class RoughScores:
-    """<w, x_i> for every row, each time from the change in w."""
+    """<w, x_i> for every row, where w is a combination of a few."""
 
-    def __init__(self, used: Index, points: Array, index: Index, flip: Array) -> None:
-        """The rows are flip_i·φ(points[index[i]]), and the points are the coordinates `used`."""
-        self.used = used
+    def __init__(self, points: Array, index: Index, flip: Array) -> None:
+        """The rows are flip_i·φ(points[index[i]]), with the points in widths of the kernel."""
         self.index = index
         self.flip = flip
         self.points = points.astype(np.float32)
         self.tiles = Tiles(self.points, 1.0)
-        # A value's error, with what the rounding of a typical point adds.
-        self.rounding = EPS_32 * (1 + float(squared_lengths(points).mean()) ** 0.5)
-        self._known = self.w = np.zeros(len(used))
-        self.values = np.zeros(len(used))
+        # About a value's error, with what the rounding of a typical point adds.
+        self.rounding = EPS_32 * (1 + length(points.ravel()) / len(points) ** 0.5)
         self._paces: list[float] = []  # seconds for each row of values
 
     @classmethod
@@ -51,32 +48,22 @@ class RoughScores:
         if np.abs(points).max() > FARTHEST:
             return None
         index = (np.cumsum(is_used) - 1)[once.index]
-        return cls(used, points, np.resize(index, rows.n), np.resize(once.flip, rows.n))
+        copies = rows.n // once.n
+        return cls(points, np.tile(index, copies), np.tile(once.flip, copies))
 
-    def restart(self, w: Array, scores: Array) -> None:
-        """Go on from scores that are known in float64."""
-        self._known = self.w = w[self.used]
-        self.values[self.index] = self.flip * scores
-
-    def scores(self, w: Array) -> Array:
-        w = w[self.used]
-        if len(moved := where(w != self.w)):
-            change = w[moved] - self.w[moved]
-            size = np.abs(change).max()  # which may be outside float32's range
-            sources = self.points.take(moved, axis=0)
-            started = time.perf_counter()
-            high, low = self.tiles.sums(sources, (change / size).astype(np.float32))
-            self._paces.append((time.perf_counter() - started) / len(moved))
-            self.values += size * (high + low)
-            self.w = w
-        return self.flip * self.values[self.index]
+    def scores(self, rows: Index, coef: Array) -> Array:
+        """Those of all rows, for w = Σ coef[k]·x_rows[k]."""
+        if not len(used := where(coef != 0)):
+            return np.zeros(len(self.index))
+        rows = rows[used]
+        size = np.abs(coef).max()  # which may be outside float32's range
+        shares = (self.flip[rows] * coef[used] / size).astype(np.float32)
+        started = time.perf_counter()
+        high, low = self.tiles.sums(self.points.take(self.index[rows], axis=0), shares)
+        self._paces.append((time.perf_counter() - started) / len(rows))
+        return (size * (high + low)).take(self.index) * self.flip
 
     @property
-    def precise_seconds(self) -> float:
-        """About how long float64 would take to catch up with the last scores."""
-        behind = np.count_nonzero(self.w != self._known)
-        return PRECISE_COST * min(self._paces, default=0.0) * behind
-
-    def noise(self) -> float:
-        """About the error of the last scores, whose roundings add up like a random walk."""
-        return self.rounding * length(self.w)
+    def precise_pace(self) -> float:
+        """About the seconds that a row of values would take in float64."""
+        return PRECISE_COST * min(self._paces, default=0.0)

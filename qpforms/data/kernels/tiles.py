@@ -71,7 +71,7 @@ class Tiles:
 def _aligned_zeros(shape: tuple[int, int, int], dtype: np.dtype) -> Floats:
     size = shape[0] * shape[1] * shape[2] * dtype.itemsize
     space = np.zeros(size + CACHE_LINE, np.uint8)
-    start = -space.ctypes.data % CACHE_LINE
+    start = -space.__array_interface__["data"][0] % CACHE_LINE
     return space[start : start + size].view(dtype).reshape(shape)
 
 

@@ -25,6 +25,7 @@ from qpforms.numerics.arrays import (
     Matrix,
     dense,
     squared_lengths,
+    where,
 )
 
 # A piece of this many values stays in the processor's cache between its product and its exp.
@@ -294,8 +295,9 @@ class TiledRBFValues(RBFValues):
 
     def times(self, w: Array) -> DoubleDouble:
         """K·w."""
-        support = np.flatnonzero(w != 0)
-        return self._tiles.sums(self.dense_points[support], w[support])
+        if not len(support := where(w != 0)):
+            return np.zeros((2, self.n))
+        return self._tiles.sums(self.dense_points.take(support, axis=0), w[support])
 
     @property
     def rate(self) -> float:

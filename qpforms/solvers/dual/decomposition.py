@@ -105,7 +105,6 @@ def _improve(state: DualState, clock: Clock, tol: float) -> None:
     """As `solve`, in the precision that the state has."""
     best = np.inf
     stalls = 0
-    were_free = state.form.n
     affordable = NEWCOMERS
     while stalls < MAX_STALLS and _has_time(state, clock):
         started = clock.seconds
@@ -115,7 +114,7 @@ def _improve(state: DualState, clock: Clock, tol: float) -> None:
         if _is_solved(state, violations, floor, max(tol, CROWDED_GAP) if is_crowded else tol):
             return
 
-        count = int(min(_newcomers(state, len(violations.free), were_free), affordable))
+        count = int(min(_newcomers(state, len(violations.free)), affordable))
         index = _select(state, violations, count)
         change, gain = _solve_block(state, violations, index, clock, tol, floor)
 
@@ -124,7 +123,6 @@ def _improve(state: DualState, clock: Clock, tol: float) -> None:
             has_progressed |= gain > CLEAR_SLOPE * floor * _sum(change)
         stalls = 0 if has_progressed else stalls + 1
         best = min(best, violations.worst)
-        were_free = len(violations.free)
         pace = (clock.seconds - started + EPS) / count
         affordable = max(clock.remaining / 2 / pace, NEWCOMERS)
 
@@ -149,10 +147,13 @@ def start(form: Form, rough: RoughScores | None = None) -> Array:
     gamma = np.zeros(form.n)
     if not form.fixes_mass:
         return gamma
-    sample = np.zeros(form.n)
-    sample[:: max(1, form.n // START_SAMPLE)] = 1.0
-    sample *= form.mass / sample.sum()
-    r = form.q - form.sign * (rough or form.rows).scores(form.rows.combine(form.sign * sample))
+    sample = np.arange(0, form.n, max(1, form.n // START_SAMPLE))
+    coef = form.sign[sample] * form.mass / len(sample)
+    if rough:
+        scores = rough.scores(sample, coef)
+    else:
+        scores = form.rows.scores(form.rows.combine(np.bincount(sample, coef, form.n)))
+    r = form.q - form.sign * scores
     for group, mass in enumerate(np.abs(form.needed)):
         rows = np.arange(form.n)[form.members(group)]
         order = rows[np.argsort(-r[rows])]
@@ -163,7 +164,7 @@ def start(form: Form, rough: RoughScores | None = None) -> Array:
 
 def _has_time(state: DualState, clock: Clock) -> bool:
     """A search in float32 must leave time for the pass in float64 that proves its result."""
-    return clock.tick("SMO") and not (state.rough and state.rough.precise_seconds > clock.remaining)
+    return clock.tick("SMO") and state.seconds_to_sharpen() <= clock.remaining
 
 
 def _is_solved(state: DualState, violations: _Violations, floor: float, tol: float) -> bool:
@@ -175,11 +176,11 @@ def _is_solved(state: DualState, violations: _Violations, floor: float, tol: flo
     return gap <= GAP_MARGIN * tol * abs(value)
 
 
-def _newcomers(state: DualState, free: int, were_free: int) -> int:
+def _newcomers(state: DualState, free: int) -> int:
     """The number of rows of each kind that join a block."""
     n, largest = state.form.n, state.largest_block
-    wanted = max(NEWCOMERS, n // ROWS_PER_NEWCOMER, free // FREE_PER_NEWCOMER, free - were_free)
-    fitting = max(NEWCOMERS, (largest - free) // 4) if n > largest else n
+    wanted = max(NEWCOMERS, n // ROWS_PER_NEWCOMER, free // FREE_PER_NEWCOMER)
+    fitting = max(NEWCOMERS, (largest - free) // 5) if n > largest else n
     return min(wanted, fitting, MOST_NEWCOMERS)
 
 
@@ -187,7 +188,7 @@ def _room(state: DualState, count: int) -> int:
     """The most free rows that fit in a block beside the newcomers."""
     if state.form.n <= state.largest_block:
         return state.form.n
-    return state.largest_block - 3 * max(count, NEWCOMERS) - 2 * state.form.groups
+    return state.largest_block - 4 * max(count, NEWCOMERS) - 2 * state.form.groups
 
 
 def _select(state: DualState, violations: _Violations, count: int) -> Index:
@@ -212,7 +213,8 @@ def _select(state: DualState, violations: _Violations, count: int) -> Index:
 
     # Rows next to the margin are the ones that will absorb the change.
     distance[free] = np.inf
-    is_chosen[_largest(-distance, np.arange(n), count)] = True
+    near = int(state.neighbours * count)
+    is_chosen[_largest(-distance, np.arange(n), near)] = True
     is_chosen[violations.extremes] = True
     return state.by_group(where(is_chosen))
 

@@ -14,6 +14,9 @@ from qpforms.solvers.primal.interior import Estimate
 MAX_BLOCK = 8000
 # For each entry of a block's Gram matrix: itself, its factor, and a piece of that being made.
 BYTES_PER_ENTRY = 24
+# The rows next to the margin that a block takes for each violator. They save blocks, so it takes
+# more where the data has so few columns that their values cost little.
+FEW_NEIGHBOURS, MANY_NEIGHBOURS, FEW_COLUMNS = 0.5, 1.75, 12
 # A start enters in batches of this many kernel values, or rows, between looks at the clock.
 BATCH_VALUES, LEAST_BATCH = 20_000_000, 256
 
@@ -36,6 +39,7 @@ class DualState:
         self.high = np.maximum(ends, 0.0)
         self.groups = [form.members(group) for group in range(form.groups)]
         self.largest_block = _largest_block(form)
+        self.neighbours = _neighbours(form)
         self.face = Face(form.n)
         self._space = np.empty(0)  # for each block's Gram matrix, as new memory is slow
 
@@ -43,6 +47,7 @@ class DualState:
         self.pending = where(gamma != 0)
         self._batch = max(BATCH_VALUES // form.d, LEAST_BATCH) if in_batches else form.n
         self.v = np.zeros(form.n)
+        self._slopes = self.signs * form.q  # the gradient at v = 0
         self.enter_batch()
 
     @property
@@ -59,9 +64,13 @@ class DualState:
 
     def coarsen(self, rough: RoughScores) -> None:
         """Go on in float32."""
-        w = self.w
-        rough.restart(w, self.form.rows.scores(w))
+        self._sharp_v = self.v.copy()
         self.rough = rough
+
+    def seconds_to_sharpen(self) -> float:
+        if self.rough is None:
+            return 0.0
+        return self.rough.precise_pace * np.count_nonzero(self.v != self._sharp_v)
 
     def sharpen(self) -> None:
         """Go on in float64."""
@@ -114,15 +123,20 @@ class DualState:
         return DualBlock(Q, G, v, low, high, starts, index, self.face)
 
     def accept(self, block: DualBlock) -> None:
-        self.v[block.rows] = block.v[:-1]
-        self.G = self._gradient()
+        rows, v = block.rows, block.v[:-1]
+        change = v - self.v[rows]
+        self.v[rows] = v
+        if self.rough:
+            self.G -= self.flips * self.rough.scores(rows, self.flips[rows] * change)
+        else:
+            self.G = self._gradient()
 
     def resolution(self) -> float:
         """The violation below which rounding decides."""
         form = self.form
         extent = form.rows.extent
         if self.rough:
-            size = self.rough.noise() / (4 * EPS)
+            size = self.rough.rounding / (4 * EPS) * length(self.v)
         elif form.rows.explicit:
             size = extent.radius**2 * length(self.v)
         else:  # the kernel values' roundings add up like a random walk
@@ -131,8 +145,15 @@ class DualState:
 
     def _gradient(self) -> Array:
         # Kernel rows remember their last product, so this costs only the rows that moved.
-        scores = (self.rough or self.form.rows).scores(self.w)
-        return self.signs * self.form.q - self.flips * scores
+        return self._slopes - self.flips * self.form.rows.scores(self.w)
+
+
+def _neighbours(form: Form) -> float:
+    rows = form.rows.distinct
+    if not isinstance(rows, KernelRows):
+        return 1.0
+    table = rows.matrix.table
+    return MANY_NEIGHBOURS if table.d <= FEW_COLUMNS else 1.0 if table.is_cheap else FEW_NEIGHBOURS
 
 
 def _largest_block(form: Form) -> int:
