@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qpforms.numerics.arrays import Array, Index
+from qpforms.numerics.arrays import Array, Index, Mask
 from qpforms.numerics.jit import jit
 from qpforms.numerics.precise import mul_add, two_sum
 
@@ -31,7 +31,7 @@ def gaussian(
     out: Array,
     slots: Index,
     first: int,
-    unsure: Index,
+    is_unsure: Mask,
 ) -> None:
     """out[slots[i], first + j] = exp(scale·products[i, j] − sizes[i] − others[j]).
 
@@ -68,7 +68,8 @@ def gaussian(
                     even = mul_add(even, square, _TAYLOR[n])
                     odd = mul_add(odd, square, _TAYLOR[n + 1])
                 target[j] = (1.0 + mul_add(square, mul_add(odd, r, even), r)) * powers[j]
-        unsure[i] = count
+        if count:  # never cleared, as other threads have other columns of this row
+            is_unsure[i] = True
 
 
 @jit

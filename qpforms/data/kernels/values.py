@@ -191,17 +191,19 @@ class RBFValues(_InnerProductValues):
         others = self._sizes
         rounding = (self.d + 6) * EPS
 
+        is_unsure = np.zeros(len(slots), dtype=np.bool_)
+
         def finish(products: Array, rows: slice, columns: slice) -> None:
-            unsure = np.empty(len(products), dtype=np.intp)
             terms = products, 2 * gamma, sizes[rows], others[columns], rounding
-            value_loops.gaussian(*terms, out, slots[rows], columns.start, unsure)
-            # Far from the centre |x|² + |y|² − 2<x, y> cancels, so neighbours are done directly.
-            if len(some := rows.start + np.flatnonzero(unsure)):
-                i, j = np.nonzero(out[slots[some], columns] < 0)
-                i, j = some[i], columns.start + j
-                out[slots[i], j] = np.exp(-gamma * self._squared_distances(A, i, j))
+            value_loops.gaussian(*terms, out, slots[rows], columns.start, is_unsure[rows])
 
         self._in_pieces(shifted, finish)
+        # Far from the centre |x|² + |y|² − 2<x, y> cancels, so near neighbours are done directly.
+        unsure = where(is_unsure)
+        for block in _slices(len(unsure), 1 + BLOCK_ENTRIES // max(self.n, 1)):
+            some = unsure[block]
+            i, j = np.divmod(np.flatnonzero(out[slots[some], : self.n] < 0), self.n)
+            out[slots[some[i]], j] = np.exp(-gamma * self._squared_distances(A, some[i], j))
 
     def error(self, A: Matrix, size: Array, absolute_sums: Array, unit: float = EPS / 2) -> Array:
         gamma = self.kernel.gamma
@@ -251,7 +253,7 @@ class RBFValues(_InnerProductValues):
         step = 1 + BLOCK_ENTRIES // (2 * self._terms)
         for start in range(0, len(i), step):
             part = slice(start, start + step)
-            out[part] = squared_lengths(A[i[part]] - self.points[j[part]])
+            out[part] = _squares(A[i[part]] - self.points[j[part]])
         return out
 
     def _shifted(self, A: Matrix) -> Matrix:

@@ -29,7 +29,7 @@ MAX_STALLS, CLEAR_GAIN = 30, 1e3
 CLEAR_SLOPE = 4
 # While violators wait outside a block, solving it exactly would be wasted. It is solved to the
 # first share of the violation if they violate by more than the second, and otherwise to that.
-ROUGHLY, CLOSELY = 0.2, 0.02
+ROUGHLY, CLOSELY = 0.15, 0.02
 # The gap in plain floats must be this share of the one that is wanted.
 GAP_MARGIN = 0.9
 # Where no block can hold all free multipliers, each digit is slow, and this gap is enough.
