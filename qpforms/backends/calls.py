@@ -147,10 +147,11 @@ def _clarabel(qp: CanonicalQP, options: dict[str, Any], clock: Clock) -> RawAnsw
 def _other(qp: CanonicalQP, name: str, options: dict[str, Any], clock: Clock) -> RawAnswer | None:
     x = cp.Variable(len(qp.c))
     k = qp.equalities
+    A: Any = qp.A
     objective = qp.c @ x + (cp.quad_form(x, qp.P, assume_PSD=True) / 2 if qp.P.nnz else 0)
-    constraints: list[Any] = [qp.A[:k] @ x == qp.b[:k]] if k else []
+    constraints: list[Any] = [A[:k] @ x == qp.b[:k]] if k else []
     if qp.signed.any():
-        constraints.append(qp.A[k:] @ x <= qp.b[k:])
+        constraints.append(A[k:] @ x <= qp.b[k:])
     # OSQP prints a notice whenever no constraint is active, so give it one that is.
     always_active = [cp.Variable() == 0] if name == "osqp" else []
     problem = cp.Problem(cp.Minimize(objective), [*constraints, *always_active])

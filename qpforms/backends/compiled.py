@@ -1,6 +1,7 @@
 """The passage between any cvxpy QP and its canonical form."""
 
 import weakref
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -72,16 +73,16 @@ class Compiled:
             for output, X, vector in stand_ins
         )
         constant = float(inverse[-1]["offset"])
-        qp = CanonicalQP(convexity.symmetric(P), c, data["A"], b, dims.zero, constant, products)
+        qp = CanonicalQP(P, c, data["A"], b, dims.zero, constant, products)
         is_binding = (b != np.inf) | ~qp.signed  # an infinite bound is no constraint
-        self.qp = qp = qp.take(where(is_binding))
+        qp = qp.take(where(is_binding))
         self._row_of = np.where(is_binding, is_binding.cumsum() - 1, -1)
         sums = [X.sum() for _, X, _ in products]
         if not all(
             np.isfinite(part).all() for part in (P.data, c, qp.A.data, qp.b, constant, sums)
         ):
             raise InputError("problem has NaN or infinity among its constants.")
-        convexity.require(qp.P)
+        self.qp = replace(qp, P=convexity.checked(P))
 
     def _columns(self, variable: cp.Variable) -> slice:
         start = self._layout.var_id_to_col[self._renamed.get(variable.id, [variable.id])[0]]
@@ -189,9 +190,10 @@ class Compiled:
         """Give the Problem's variables and constraints these canonical values."""
         padded = None if x is None else np.append(x, 0.0)
         for block in self.variables:
-            value: Any = None if padded is None else block.of(padded)
-            is_diagonal = value is not None and block.owner.attributes["diag"]
-            block.owner.save_value(sp.diags_array(value.diagonal()) if is_diagonal else value)
+            value = None if padded is None else block.of(padded)
+            if value is not None and block.owner.attributes["diag"]:
+                value = sp.diags_array(value.diagonal())
+            block.owner.save_value(value)
         padded = None if z is None else np.append(z, 0.0)
         for block in self.constraints:
             if block.owner is not None:

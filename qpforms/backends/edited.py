@@ -69,7 +69,7 @@ def _in_solvers_space(task: Task, w: Array, alpha: Array) -> Array:
     data = task.data
     if data.rows.explicit:
         return data.solvers_w(w)
-    F = data.coordinates
+    F = np.asarray(data.coordinates)
     coefficients = (task.form.sign * task.contract(alpha)).reshape(-1, data.rows.n).sum(axis=0)
     rest = w - coefficients @ F
     if length(rest) > SPANNED * length(w):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import flint
 import numpy as np
 
 from qpforms.backends.compiled import Compiled, NamedPart, on_callers_rows
@@ -32,7 +31,7 @@ def named(compiled: Compiled, answer: Answer) -> Exact:
 
 
 def _by_name(blocks: list[NamedPart], values: Rationals) -> dict[str, Any]:
-    padded = np.append(values, flint.fmpq(0))
+    padded = np.append(values, rationals.zeros(1))
     return {each.name: _nested(on_callers_rows(each.owner, each.of(padded))) for each in blocks}
 
 

@@ -1,5 +1,6 @@
 """From what was found about any QP to a Solution: at the optimum, or at values from elsewhere."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution as CvxpySolution
+from numpy.typing import NDArray
 from scipy.sparse.linalg import lsqr
 
 from qpforms.backends.compiled import Compiled, NamedPart, on_callers_rows
@@ -178,7 +180,7 @@ class Judge:
         if not self.compiled.is_own_column.all():
             for _, rows, constraint in self.compiled.constraints:
                 if constraint is not None and not constraint.expr.is_affine():
-                    sign = 1 if isinstance(constraint, cp.constraints.NonNeg) else -1
+                    sign = 1 if isinstance(constraint, cp.NonNeg) else -1
                     padded[rows] = sign * constraint.expr.value
         return padded[:-1]
 
@@ -220,7 +222,7 @@ class Judge:
         is_gone = ~reduction.shrunk.has_column[squared]
         if (is_gone & self.compiled.is_own_column[squared]).any():
             # An eliminated variable follows from r, and shares the gap with the others.
-            curvature[squared[is_gone]] = qp.P.diagonal()[squared[is_gone]]
+            curvature[squared[is_gone]] = reduction.shrunk.curvatures[is_gone]
             best = reduction.restored(proof.pair.x, proof.pair.alpha[0]).x
             reach = proof.drift + 2 * ROUNDED * np.abs(proof.pair.x[0])
             apart = np.abs(x - best) + 2 * ROUNDED * np.abs(best) + form.magnitudes @ reach
@@ -284,7 +286,7 @@ class Judge:
         )
 
 
-def _by_name(blocks: list[NamedPart], values: Any, missing: object) -> Any:
+def _by_name(blocks: list[NamedPart], values: NDArray, missing: float) -> Mapping[str, Any]:
     padded = np.append(values, missing)
     shown = {block.name: on_callers_rows(block.owner, block.of(padded)) for block in blocks}
     return read_only({name: each if each.ndim else each.item() for name, each in shown.items()})

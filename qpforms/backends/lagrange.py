@@ -4,7 +4,6 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
 from qpforms.backends.compiled import Compiled, NamedPart
 from qpforms.general.canonical import Entries
@@ -32,7 +31,7 @@ def dual(problem: cp.Problem) -> cp.Problem:
     if len(linear):
         constraints.append((-pull[linear] == 0).set_label("balance"))
     if len(coupled):
-        P = qp.P[coupled][:, coupled]
+        P: Any = qp.P[coupled][:, coupled]
         x = cp.Variable(len(coupled), "primal")
         cost += cp.quad_form(x, P, assume_PSD=True) / 2
         constraints.append((-(P @ x + pull[coupled]) == 0).set_label("stationarity"))
@@ -73,4 +72,4 @@ def _multipliers(compiled: Compiled) -> tuple[Any, list[cp.Constraint]]:
     rows = np.concatenate(places)
     present = where(rows >= 0)
     spread = Entries(rows[present], present, np.ones(len(present))).sparse(len(signed), len(rows))
-    return sp.csc_array(spread) @ cp.hstack(variables), constraints
+    return cp.Constant(spread) @ cp.hstack(variables), constraints

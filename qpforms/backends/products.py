@@ -80,6 +80,7 @@ def _factors(product: MulExpression) -> tuple[Array, cp.Expression] | None:
         return None
     if table.parameters() or operand.is_constant() or not operand.is_affine():
         return None
-    X = table.value if table is left else table.value.T
+    values: Any = table.value
+    X = values if table is left else values.T
     is_dense = isinstance(X, np.ndarray) and X.dtype == np.float64
     return (X, operand) if is_dense and len(X) >= X.shape[1] == operand.size else None

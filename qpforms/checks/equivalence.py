@@ -135,4 +135,4 @@ def _is_same_space(one: Data, two: Data) -> bool:
     X, other = one.points.X, two.points.X
     if one.kernel != two.kernel or X.shape != other.shape:
         return False
-    return not (other != X).sum()
+    return not abs(X - other).sum()

@@ -178,7 +178,7 @@ class _Refitter:
 
     def _refit(self, scores: Array, is_idle: Mask, *rest: Any) -> _Refit:
         n = len(self.task.data.weights)
-        return _Refit(scores[:n], is_idle.reshape(-1, n).all(axis=0), *rest)
+        return _Refit(scores[:n], np.logical_and.reduce(is_idle.reshape(-1, n)), *rest)
 
 
 @dataclass(frozen=True, eq=False)

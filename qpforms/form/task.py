@@ -104,7 +104,7 @@ class Task:
         full[:, self.data.kept] = values.reshape(copies, -1)
         return full.ravel()
 
-    def contract(self, values: Array) -> Array:
+    def contract(self, values: NDArray) -> NDArray:
         """Values on the caller's rows, cut down to the form's."""
         return values.reshape(self.program.copies, -1)[:, self.data.kept].ravel()
 

@@ -33,7 +33,7 @@ class Entries(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sp.csc_array) -> "Entries":
-        columns = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
+        columns = np.repeat(np.arange(matrix.shape[1]), matrix.indptr[1:] - matrix.indptr[:-1])
         entries = cls(matrix.indices.astype(np.intp), columns, matrix.data)
         return entries if matrix.data.all() else entries.take(matrix.data != 0)
 
@@ -92,6 +92,8 @@ class CanonicalQP:
     def is_far(self) -> Mask:
         """The inequalities whose bounds stand for "no bound". Solvers are first tried without."""
         A = self.A_entries
+        if self.b.max(initial=0.0) < FAR_BOUND * np.abs(A.values).min(initial=1.0):
+            return np.zeros(len(self.b), dtype=np.bool_)
         lengths = np.bincount(A.rows, np.abs(A.values), len(self.b))
         reach = np.abs(self.b) / np.where(lengths > 0, lengths, 1.0)
         is_loose = self.signed & (self.b > 0)
@@ -110,6 +112,8 @@ class CanonicalQP:
         )
         rows = where(self.signed & (np.bincount(A.rows, is_one_sided[A.columns], m) == 0))
         keys = (A.times(np.cos(np.arange(n)), m) + self.b)[rows]
+        if len(set(np.abs(keys).tolist())) == len(keys):
+            return rows[:0], rows[:0]
         _, first, second = np.intersect1d(keys[keys > 0], -keys[keys < 0], return_indices=True)
         first, second = rows[keys > 0][first], rows[keys < 0][second]
         if len(first):

@@ -8,31 +8,36 @@ import scipy.sparse as sp
 from qpforms.errors import InputError
 from qpforms.general.canonical import Entries
 from qpforms.numerics import definite
-from qpforms.numerics.arrays import EPS, dense, where
+from qpforms.numerics.arrays import EPS, Matrix, where
 
 # On a unit diagonal, rounding a Gram matrix leaves its eigenvalues above −(this times its side).
 ROUNDING = 100 * EPS
 # The size of a defect is found to within this factor.
 STEP = 2.0
+WELL_FILLED = 0.2  # the share of entries from which a dense factorisation is the quicker
 
 
-def symmetric(P: sp.csc_array) -> sp.csc_array:
-    rows, columns, _ = Entries.of(P)
-    return P if (rows == columns).all() else sp.csc_array((P + P.T) / 2)
-
-
-def require(P: sp.csc_array) -> None:
-    """Refuse a matrix that is further from semidefinite than float64's rounding explains."""
+def checked(P: sp.csc_array) -> sp.csc_array:
+    """P's symmetric part, unless that is further from semidefinite than rounding explains."""
     rows, columns, values = Entries.of(P)
     if (rows == columns).all() and (values > 0).all():
-        return
-    used = where(np.bincount(rows) > 0)
-    sizes = np.abs(P.diagonal()[used])
-    factors = np.where(sizes > 0, sizes, sizes.max() or np.abs(values).max()) ** -0.5
-    block: Any = P if len(used) == P.shape[0] else P[used][:, used]
-    is_dense = len(used) <= definite.DENSE_SIDE or 5 * len(values) > len(used) ** 2
-    unit = definite.scaled(dense(block) if is_dense else block, factors, factors)
-    allowed = ROUNDING * len(used)
+        return P
+    is_dense = P.shape[0] <= definite.DENSE_SIDE or WELL_FILLED * P.shape[0] ** 2 < len(values)
+    M: Any = P.toarray() if is_dense else P
+    if (M != M.T).sum():
+        M = (M + M.T) / 2
+        P = sp.csc_array(M)
+    used = where(abs(M).sum(axis=0) > 0)
+    if len(used):
+        sizes = np.abs(M.diagonal()[used])
+        factors = np.where(sizes > 0, sizes, sizes.max() or np.abs(values).max()) ** -0.5
+        block = M if len(used) == M.shape[0] else M[used][:, used]
+        _require_semidefinite(definite.scaled(block, factors, factors))
+    return P
+
+
+def _require_semidefinite(unit: Matrix) -> None:
+    allowed = ROUNDING * unit.shape[0]
     if definite.defect(unit, allowed) < np.inf:
         return
     low, high = allowed, STEP * float(abs(unit).sum(axis=0).max())

@@ -130,8 +130,10 @@ class _System:
         place[basis] = np.arange(len(basis))
         rows, columns = place[self.M.rows], place[self.M.columns]
         block = flint.fmpq_mat(len(basis), len(basis))
-        for at in where((rows >= 0) & (columns >= 0)).tolist():
-            block[int(rows[at]), int(columns[at])] = self.values[at]
+        is_in = (rows >= 0) & (columns >= 0)
+        places = zip(rows[is_in].tolist(), columns[is_in].tolist(), strict=True)
+        for place, value in zip(places, self.values[is_in], strict=True):
+            block[place] = value
         return block
 
     def regular(self, wanted: Index) -> Index:

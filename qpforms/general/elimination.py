@@ -48,6 +48,7 @@ class Eliminator:
         self.is_eligible[qp.A_entries.columns[qp.is_far[qp.A_entries.rows]]] = False
         squares = P.take(self.is_eligible[P.rows])
         self.squared = squares.rows  # the column of each row from m on
+        self.curvatures = squares.values
         count = len(self.squared)
         self.entries = Entries.joined(
             qp.A_entries, Entries(m + np.arange(count), self.squared, np.ones(count))
@@ -230,7 +231,7 @@ class Eliminator:
 
         self.entries = Entries.joined(self.entries, twins)
         self.entries.columns[triples[:, 1]] = twins.columns
-        self.losses = Losses(*map(join, self.losses, self.losses.take(lone.rows)))
+        self.losses = self.losses.joined(self.losses.take(lone.rows))
         self.c = np.hstack([self.c, self.c[:, lone.columns]])
         self.c_error = join(self.c_error, self.c_error[lone.columns])
         present = np.ones(count, dtype=np.bool_)

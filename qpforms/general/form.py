@@ -47,7 +47,10 @@ class Losses(NamedTuple):
     is_rounded: Mask
 
     def take(self, index: Index | Mask) -> "Losses":
-        return Losses(*(values[index] for values in self))
+        return Losses._make(values[index] for values in self)
+
+    def joined(self, others: "Losses") -> "Losses":
+        return Losses._make(map(np.append, self, others))
 
     @property
     def is_curved(self) -> Mask:
@@ -129,15 +132,21 @@ class GeneralForm:
 
     @cached_property
     def _columns(self) -> list[Matrix]:
-        """Aᵀ, in pieces."""
+        """Aᵀ with b below it, in pieces."""
+        A, b = self.A, self.losses.b
         if not self.is_dense:
-            return [sp.csr_array(self.A.T)]
-        return [self.A[at : at + CHUNK].T.copy() for at in range(0, self.m or 1, CHUNK)]
+            return [sp.vstack([sp.csr_array(A.T), sp.csr_array(b[None])], format="csr")]
+        pieces = []
+        for at in range(0, self.m or 1, CHUNK):
+            piece = np.empty((self.n + 1, len(b[at : at + CHUNK])))
+            piece[:-1], piece[-1] = A[at : at + CHUNK].T, b[at : at + CHUNK]
+            pieces.append(piece)
+        return pieces
 
     def residuals(self, x: DoubleDouble) -> DoubleDouble:
         """r = Ax − b."""
-        products = [combination(piece, x) for piece in self._columns]
-        return precise.add(np.concatenate(products, axis=1), -self.losses.b)
+        coef = np.concatenate([x, [[-1.0], [0.0]]], axis=1)
+        return np.concatenate([combination(piece, coef) for piece in self._columns], axis=1)
 
     def row_terms(self, x: Array) -> Array:
         """The absolute sum of the terms of each r_i."""

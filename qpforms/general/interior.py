@@ -18,6 +18,9 @@ STUCK_NEAR = 1e-5
 DEPENDENT = 1e-13
 # This share of the usual curvature keeps steps out of directions that nothing resists.
 RIDGE = 1e-14
+PROBES = 16  # random steps, which give a row's length to within a fifth
+# A coarse solve's equations need no more than float32.
+FLOAT32_TOLERANCE = 1e-5
 # A box with no upper end gets one this many times its first multiplier.
 ENDLESS = 1e30
 FAR = 10.0  # times the usual r
@@ -63,7 +66,7 @@ class Coordinates:
         used = where(form.magnitudes > 0)
         R = cholesky.triangular(form.A if len(used) == form.n else form.A[:, used])
         R, units = definite.with_unit_columns(R)
-        _, spreads, directions = np.linalg.svd(R)
+        _, spreads, directions = np.linalg.svd(np.asarray(R))
         spreads[spreads < DEPENDENT] = 1.0
         basis = np.eye(form.n)
         basis[np.ix_(used, used)] = units[:, None] * ((directions.T / spreads) @ directions)
@@ -76,9 +79,13 @@ class Coordinates:
         return cls(basis @ y, basis @ scipy.linalg.null_space(E, DEPENDENT))
 
     def lengths(self, A: Array) -> Array:
-        """How far each row's r moves in a unit step."""
-        parts = (A[at : at + CHUNK] @ self.basis for at in range(0, len(A), CHUNK))
-        return np.sqrt(np.concatenate([np.empty(0), *map(squared_lengths, parts)]))
+        """About how far each row's r moves in a unit step."""
+        steps = self.basis
+        if steps.shape[1] > PROBES:
+            steps = steps @ np.random.default_rng(0).normal(
+                0, PROBES**-0.5, (steps.shape[1], PROBES)
+            )
+        return np.sqrt(squared_lengths(A @ steps))
 
     def curvature(self, P: Array, A: Array, rows: Index, stiffness: Array) -> Array:
         """That of P and of some rows' squares."""
@@ -117,9 +124,13 @@ def solve(
     caps = losses.upper - losses.lower
     state, size = _first_state(Part(H, slope, A, r, losses), limits.least_size)
 
+    rough = A.astype(np.float32) if limits.tolerance >= FLOAT32_TOLERANCE else A
+
     def matrix(rows: Index, roots: Array) -> Array:
-        scaled = (A if len(rows) == len(A) else A[rows]) * roots[:, None]
-        matrix = scaled.T @ scaled
+        largest = roots.max()
+        factors = (roots / largest).astype(rough.dtype)
+        scaled = (rough if len(rows) == len(A) else rough[rows]) * factors[:, None]
+        matrix = (scaled.T @ scaled) * largest**2
         matrix.ravel()[:: len(H) + 1] += RIDGE * matrix.trace() / len(H)
         return matrix + H
 

@@ -8,6 +8,7 @@ The constants were tuned on benchmarks/general.py, and affect only the time take
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qpforms.general import interior
 from qpforms.general.form import GeneralForm, Losses
@@ -101,17 +102,17 @@ class _Level:
             is_astray &= self.has_kink & ~is_working
             astray = np.count_nonzero(is_astray)
             if found is None or astray > working // 2:
-                count = GROWTH * max(count, working)
+                count = GROWTH * max(count, int(working))
                 continue
             if (is_fine and not astray) or (not self.is_last and astray <= ROUGH * count):
                 return found
             x, r = found.x, new_r
             is_kept |= is_astray | (found.is_near & is_working & is_fine)  # so that it cannot cycle
-            count = min(count, max(FOLLOWERS * astray, few))
+            count = min(count, max(FOLLOWERS * int(astray), few))
             is_fine = True
         return None
 
-    def _piece(self, r: Array) -> Array:
+    def _piece(self, r: Array) -> NDArray[np.int8]:
         """−1 or 1 where r puts α on its lower or upper bound, and otherwise 0."""
         return (r > self.kinks[1]).view(np.int8) - (r <= self.kinks[0]).view(np.int8)
 

@@ -1,5 +1,6 @@
 """How good a point is: its objective, the scale of that, its error bounds and its KKT residuals."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,7 +88,7 @@ def curvatures(form: GeneralForm, is_wanted: Mask) -> Array:
     if own[is_wanted].all():
         return own
 
-    stack = np.vstack if form.is_dense else sp.vstack
+    stack: Callable[..., Any] = np.vstack if form.is_dense else sp.vstack
     roots = np.diag(np.sqrt(own)) if form.is_dense else sp.diags_array(np.sqrt(own), format="csr")
     curving: Any = stack([roots[own > 0], springs[~is_lone]])
     equalities = form.A[where(losses.is_two_sided & losses.is_hard)]

@@ -25,6 +25,7 @@ TIGHT, ROOMY = 1e-26, 1e-25
 NUDGE = 1e-21
 # The multipliers of this many rows for each linear variable, and some, may leave their bounds.
 NUDGED_ROWS, SPARE_ROWS = 4, 20
+FEW_ROWS = 100  # which are not worth sorting into settled and near ones
 STEEP = 1e-18  # a variable's part of the gap, against the objective, that is worth a second try
 FAR = 1e3  # a row this far from its kink, against any row's terms, would cost too much
 
@@ -50,8 +51,10 @@ def prove(form: GeneralForm, pair: Pair, clock: Clock) -> Bracket | None:
     is_linear = curvature == 0
     has_moved_x = has_moved_alpha = False
     while not clock.expired:
-        is_settled, room = form.settled(pair.x[0], pair.alpha[0])
-        is_settled &= pair.alpha[1] == 0
+        is_settled, room = np.zeros(form.m, dtype=np.bool_), np.inf
+        if form.m > FEW_ROWS:
+            is_settled, room = form.settled(pair.x[0], pair.alpha[0])
+            is_settled &= pair.alpha[1] == 0
         near = form.holding(is_settled, pair.alpha[0])
         point = _Point(near, Pair(pair.x, pair.alpha[:, ~is_settled]))
         if (drift := point.drift()) is None:
@@ -129,14 +132,16 @@ class _Point:
         """A tiny step into as many of the tight inequalities as can be entered."""
         form = self.form
         tight = where(self.is_tight)
-        is_signed = ~self.is_open.all(axis=0)[tight]
+        is_signed = ~form.losses.is_two_sided[tight]
         if not is_signed.any():
             return None
         slacks = sp.eye_array(len(tight), format="csc")[:, is_signed]
         sides = np.where(self.is_open[1, tight], 1.0, -1.0)[is_signed]
         A, factors = definite.with_unit_columns(sp.csr_array(form.A[tight]))
         A = definite.scaled(A, definite.unit_factors(squared_lengths(A)), None)
-        step = inward.direction(sp.hstack([A, slacks]), join(np.zeros(form.n), sides), clock)
+        step = inward.direction(
+            sp.hstack([sp.csc_array(A), slacks]), join(np.zeros(form.n), sides), clock
+        )
         if step is None:
             return None
         size = float(np.abs(self.pair.x[0] / factors).max()) or 1.0

@@ -77,7 +77,8 @@ class Reduction:
         n = len(self.columns)
         is_dense = self.is_dense
         P = self.qp.P_entries
-        P = P.take(~np.isin(P.rows, shrunk.squared)) if len(shrunk.squared) else P
+        if len(shrunk.squared):
+            P = P.take(np.bincount(shrunk.squared, minlength=len(self.qp.c))[P.rows] == 0)
         P = Entries(self._place[P.rows], self._place[P.columns], P.values)
         c, c_error = self._costs()
         return GeneralForm(
@@ -134,14 +135,14 @@ class Reduction:
     def reduced(self, x: DoubleDouble, z: DoubleDouble) -> Pair:
         """Canonical values in the form. A row that survives a merge keeps its multiplier."""
         shrunk = self.shrunk
-        curvature = self.qp.P.diagonal()[shrunk.squared] if len(shrunk.squared) else np.empty(0)
         alpha = np.zeros((2, len(shrunk.has_row)))
         alpha[:, : z.shape[1]] = z
         first, second = self.qp.opposites
         if len(first):
             alpha[:, first] = precise.add(z[:, first], -z[:, second])
-        squares = slice(z.shape[1], z.shape[1] + len(curvature))
-        alpha[:, squares] = precise.times(x[:, shrunk.squared], precise.widen(curvature))
+        if count := len(shrunk.squared):
+            pulls = precise.times(x[:, shrunk.squared], precise.widen(shrunk.curvatures))
+            alpha[:, z.shape[1] :][:, :count] = pulls
         wide = np.zeros((2, len(shrunk.has_column)))
         wide[:, : x.shape[1]] = x
         return Pair(wide[:, self.columns], alpha[:, self.rows])

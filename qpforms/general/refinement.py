@@ -13,14 +13,14 @@ import numpy as np
 from qpforms.general.form import GeneralForm, Pair
 from qpforms.general.newton import Newton, Scaling
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import EPS, Array, where
+from qpforms.numerics.arrays import EPS, Array, join, where
 from qpforms.numerics.clock import Clock
 
 # Ridges in turn. The first suits a degenerate program, and the later an ill-conditioned one.
 RIDGES = (1e-9, 1e-12, 1e-16, 1e-21, 1e-27)
 # Residuals against their terms: as small as double-doubles get, small enough to show that the
 # conditions have a solution, and what the rounding of a program's constants can leave.
-CONVERGED, SOLVED, ROUNDING = 1e-30, 1e-24, 2 * EPS
+CONVERGED, SOLVED, ROUNDING = 1e-27, 1e-24, 2 * EPS
 # In the equations' units, a value below this is only the noise of the others.
 NOISE = 1e-29
 # A round must cut the residual to this share, or the ridge is in the way.
@@ -116,7 +116,7 @@ class _Anchor(NamedTuple):
         inward = np.abs(excess) * (np.where(excess > 0, below, above) > 0)
         by_column = np.abs(gradient) / (form.column_terms(x, alpha) + units.gradient)
         by_row = inward / (form.row_terms(x) + units.excess)
-        residual = float(np.max([by_column.max(initial=0.0), by_row.max(initial=0.0)]))
+        residual = float(join(by_column, by_row).max(initial=0.0))
         return cls(pair, gradient, excess, -above, below, residual)
 
     def judged(self, form: GeneralForm, units: Scaling) -> Refined:
@@ -230,14 +230,13 @@ class _Corrector:
         x = precise.add(anchor.pair.x, step.x)
         x[:, np.abs(x[0]) <= NOISE * units.x] = 0.0
         alpha = precise.add(anchor.pair.alpha, np.where(self.sides == 0, step.pull, 0.0))
-        alpha[:, np.abs(alpha[0]) <= NOISE * units.alpha] = 0.0
+        noise = NOISE * units.alpha
         above, below = losses.room(alpha)
-        for end, is_there in (
-            (losses.lower, (self.sides < 0) | (above <= NOISE * units.alpha)),
-            (losses.upper, (self.sides > 0) | (below <= NOISE * units.alpha)),
-        ):
-            alpha[0, is_there] = end[is_there]
-            alpha[1, is_there] = 0.0
+        is_low, is_high = (self.sides < 0) | (above <= noise), (self.sides > 0) | (below <= noise)
+        is_zero = np.abs(alpha[0]) <= noise
+        alpha *= ~(is_low | is_high | is_zero)
+        np.copyto(alpha[0], losses.lower, where=is_low)
+        np.copyto(alpha[0], losses.upper, where=is_high)
         return Pair(x, alpha)
 
 

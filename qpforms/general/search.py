@@ -59,7 +59,7 @@ def quietly() -> np.errstate:
 
 
 def is_tall(reduction: Reduction) -> bool:
-    m, n = np.count_nonzero(~reduction.is_far), len(reduction.columns)
+    m, n = int(np.count_nonzero(~reduction.is_far)), len(reduction.columns)
     return (
         reduction.is_dense and n <= MAX_NATIVE_COLUMNS and m >= max(ROWS_PER_COLUMN * n, LEAST_ROWS)
     )

@@ -1,6 +1,6 @@
 """Array types, constants of float64, and small operations on arrays that every layer shares."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +14,7 @@ Matrix = Array | scipy.sparse.csr_array
 DoubleDouble = Array
 # A bound on an absolute error: one for all entries of a vector, or one for each.
 Bound = float | Array
+Entry = TypeVar("Entry", bound=np.generic)
 
 EPS = 2.0**-52
 # Added to a divisor that may be 0. It is far below any number that the input limits allow.
@@ -60,7 +61,7 @@ def within(values: Array, reach: float) -> Index:
     return where((values <= reach) & (values >= -reach))
 
 
-def join(first: Array, second: Array) -> Array:
+def join(first: NDArray[Entry], second: NDArray[Entry]) -> NDArray[Entry]:
     """Two vectors end to end, without the call overhead of numpy.append."""
     return np.concatenate((first, second))
 

@@ -70,7 +70,7 @@ def least_singular_value(A: Any) -> float:
 def _by_orthogonalising(A: Array) -> float:
     """AᵀA squares the condition number, but AR⁻¹ is nearly orthonormal."""
     m, n = A.shape
-    R = np.linalg.qr(A, "r")
+    R = np.asarray(np.linalg.qr(A, "r"))
     if not np.abs(R.diagonal()).min() > n * EPS:
         return 0.0
     inverse = scipy.linalg.solve_triangular(R, np.eye(n))

@@ -22,11 +22,12 @@ def direction(M: Any, sides: Array, clock: Clock) -> Array | None:
     # v is a part that is counted, up to 1, plus a part that is not.
     lower = np.append(np.where(sides > 0, 0.0, -np.inf), np.minimum(sides[signed], 0.0))
     upper = np.append(np.where(sides < 0, 0.0, np.inf), np.maximum(sides[signed], 0.0))
+    bounds: Any = np.column_stack([lower, upper])
     found = scipy.optimize.linprog(
         np.append(np.zeros(len(sides)), -sides[signed]),
         A_eq=sp.hstack([M, M[:, signed]]),
         b_eq=np.zeros(M.shape[0]),
-        bounds=np.column_stack([lower, upper]),
+        bounds=bounds,
         options={"time_limit": max(clock.remaining, 0.0)},
     )
     if found.x is None:

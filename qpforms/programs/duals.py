@@ -26,7 +26,7 @@ class NamedDual(cp.Problem):
         return latex.dual(self.statement)
 
     def copy(self, args: Sequence[Any] | None = None, id_objects: object = None) -> cp.Problem:
-        return cp.Problem(*(args or (self.objective, self.constraints)))
+        return cp.Problem(*args) if args else cp.Problem(self.objective, self.constraints)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {name: value for name, value in vars(self).items() if name != "statement"}

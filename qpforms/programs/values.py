@@ -46,7 +46,7 @@ class Values(NamedTuple):
         def on_kept(values: Array) -> Array:
             return values.reshape(-1, data.points.n)[:, data.kept].ravel()
 
-        if solution.infeasibility is not None:
+        if isinstance(solution.infeasibility, np.ndarray):
             return cls({}, {"margin": on_kept(solution.infeasibility)})
         primal = dict(solution.primal)
         if solution.xi is not None:
