@@ -20,11 +20,12 @@ from qpforms.numerics.clock import Clock
 SAFETY = 1.01
 # A hard row is *tight* if it is this near to its bound, against its terms; a multiplier can take
 # a correction if it has this much room, against the largest.
-TIGHT, ROOMY = 1e-26, 1e-25
+TIGHT, ROOMY = 1e-25, 1e-25
 # Where those are not independent, the point or the multipliers first leave their bounds by this.
 NUDGE = 1e-21
 # The multipliers of this many rows for each linear variable, and some, may leave their bounds.
 NUDGED_ROWS, SPARE_ROWS = 4, 20
+MAX_TIGHTENINGS = 4  # times that rows in the way of a correction are taken as tight too
 FEW_ROWS = 100  # which are not worth sorting into settled and near ones
 STEEP = 1e-18  # a variable's part of the gap, against the objective, that is worth a second try
 FAR = 1e3  # a row this far from its kink, against any row's terms, would cost too much
@@ -112,21 +113,24 @@ class _Point:
         # How far each hard row is broken: negative inside an inequality.
         self.is_open = np.isinf(self.room)
         self.breach = np.where(self.is_open, [-self.excess, self.excess], -np.inf).max(axis=0)
-        self.is_tight = self.is_hard & (self.breach >= -TIGHT * self.terms - self.excess_error)
+        self.is_tight = self.is_hard & ~(self.breach < -TIGHT * self.terms - self.excess_error)
 
     def drift(self) -> Array | None:
         """How far x may have to move to meet the tight rows exactly, if the others allow that."""
         form = self.form
-        if (self.breach + self.excess_error <= 0)[self.is_hard].all() and not (
-            self.excess[self.is_tight].any() or self.excess_error[self.is_tight].any()
-        ):
+        if not (self.excess[self.is_tight].any() or self.excess_error[self.is_tight].any()):
             return np.zeros(form.n)
-        tight = _distinct(form, where(self.is_tight))
-        residual = np.abs(self.excess[tight]) + self.excess_error[tight]
-        if (correction := _correction(form.A[tight], residual)) is None:
-            return None
-        reach = self.breach + self.excess_error + form.A_sizes @ correction
-        return correction if (reach <= 0)[self.is_hard & ~self.is_tight].all() else None
+        for _ in range(MAX_TIGHTENINGS):
+            tight = _distinct(form, where(self.is_tight))
+            residual = np.abs(self.excess[tight]) + self.excess_error[tight]
+            if (correction := _correction(form.A[tight], residual)) is None:
+                return None
+            reach = self.breach + self.excess_error + form.A_sizes @ correction
+            is_in_the_way = self.is_hard & ~self.is_tight & ~(reach <= 0)
+            if not is_in_the_way.any():
+                return correction
+            self.is_tight |= is_in_the_way
+        return None
 
     def inward_step(self, clock: Clock) -> Array | None:
         """A tiny step into as many of the tight inequalities as can be entered."""
