@@ -1,6 +1,7 @@
 """Programs written by hand, Maros and Mészáros's QPs, and the calls that test claims."""
 
 import argparse
+import contextlib
 import csv
 import os
 import time
@@ -156,7 +157,8 @@ def maros():
             except qp.InputError:  # one matrix is indefinite
                 continue
             middle = time.perf_counter()
-            theirs.solve(solver="CLARABEL")
+            with contextlib.suppress(cp.SolverError):
+                theirs.solve(solver="CLARABEL")
             seconds += middle - start, time.perf_counter() - middle
             agrees = abs(solution.objective - optimum) <= 1e-6 * max(1, abs(optimum))
             right += solution.status == "optimal" and agrees

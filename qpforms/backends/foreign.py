@@ -99,9 +99,13 @@ class _Search:
         found = (
             self._native() if is_native else self._named(replace(self.settings, solver=self.solver))
         )
-        if self.exact or (found.proof is None and search.is_small(reduction)):
-            self.route.append("exact pivoting")
-            found = search.by_pivoting(reduction, found, self.clock, is_asked=self.exact)
+        if self.exact:
+            found = self._pivoting(found)
+        elif search.is_small(reduction):
+            # A solver with no point has most likely seen a conflict, which is quick to verify.
+            found = (found.pair is None and self._conflict(found)) or found
+            if found.proof is None and not found.has_no_optimum:
+                found = self._pivoting(found)
         for method in (self._conflict, self._second_opinion, self._ray):
             if found.is_settled or self.clock.expired:
                 break
@@ -120,6 +124,10 @@ class _Search:
         if answer is None:
             return Finding()
         return search.from_estimate(self.reduction, answer.x, answer.z, self.clock)
+
+    def _pivoting(self, found: Finding) -> Finding:
+        self.route.append("exact pivoting")
+        return search.by_pivoting(self.reduction, found, self.clock, is_asked=self.exact)
 
     def _conflict(self, found: Finding) -> Finding | None:
         conflict = rays.conflict(self.compiled.qp, self.clock)

@@ -88,15 +88,27 @@ class Judge:
         return self.finding.pair or Pair.of(np.zeros(form.n), np.zeros(form.m))
 
     @cached_property
-    def _r(self) -> Array:
-        """Of the form's rows, at the rounded optimum."""
-        return self.reduction.form.residuals(precise.widen(self._pair.x[0]))[0]
+    def _rounded(self) -> tuple[Array, Array]:
+        """The optimum in floats, and the r of the form's rows there."""
+        form, finding = self.reduction.form, self.finding
+
+        def at(x: Array) -> tuple[Array, Array]:
+            wide = precise.widen(x)
+            return wide, form.residuals(wide)[0]
+
+        nearest = at(self._pair.x[0])
+        if not (form.losses.is_hard | form.losses.is_curved).all():
+            cost = measures.objective(form, *nearest)[0]
+            if cost - finding.value > self.tol / 2 * finding.size:  # as when C is huge
+                safe = at(measures.safely_rounded(form, self._pair))
+                return safe if measures.objective(form, *safe)[0] < cost else nearest
+        return nearest
 
     @cached_property
     def _own(self) -> _Shown:
-        pair = self._pair
-        values = self.reduction.restored(pair.x, pair.alpha[0], self._r)
-        return _Shown(values, *measures.objective(self.reduction.form, pair.x[0], self._r))
+        x, r = self._rounded
+        values = self.reduction.restored(x, self._pair.alpha[0], r)
+        return _Shown(values, *measures.objective(self.reduction.form, x, r))
 
     def _completed(self, x: Array, z: Array) -> _Shown:
         """With suitable values where these have NaN."""
@@ -136,7 +148,7 @@ class Judge:
     def _judged(self, shown: _Shown, ran: Run) -> Solution:
         compiled, proof = self.compiled, self.finding.proof
         x, z, _ = values = shown.values._replace(slack=self._true_slack(shown.values.slack))
-        optimum = proof.value if proof else self._own.objective
+        optimum = self.finding.value
         size = self.finding.size
         kkt = self._residuals(values, size)
 
@@ -252,10 +264,11 @@ class Judge:
             return None
         b, lower, upper, stiffness, _ = form.losses
         x, alpha = np.abs(self._pair.x[0]), self._pair.alpha[0]
-        is_near = np.abs(self._r) <= ACTIVE * (form.magnitudes @ x + np.abs(b))
+        r = self._rounded[1]
+        is_near = np.abs(r) <= ACTIVE * (form.magnitudes @ x + np.abs(b))
         rows = where(is_near & (stiffness == np.inf) & (lower < upper))
         A = form.A[rows]
-        is_tight = np.abs(self._r[rows]) <= ACTIVE * (abs(A) @ x + np.abs(b[rows]))
+        is_tight = np.abs(r[rows]) <= ACTIVE * (abs(A) @ x + np.abs(b[rows]))
         rows = rows[is_tight]
         is_shown[compiled.hinge_rows] = True
         sides = (alpha == lower)[rows].astype(float) - (alpha == upper)[rows]

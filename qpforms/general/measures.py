@@ -5,24 +5,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr
 
 from qpforms.general.canonical import CanonicalQP, Entries
 from qpforms.general.form import GeneralForm, Pair
 from qpforms.general.proof import curvature_of
 from qpforms.general.reduction import Restored
 from qpforms.numerics import definite, precise
-from qpforms.numerics.arrays import EPS, TINY, Array, Mask, join, length, squared_lengths, where
+from qpforms.numerics.arrays import (
+    EPS,
+    HUGE,
+    TINY,
+    Array,
+    DoubleDouble,
+    Mask,
+    join,
+    length,
+    squared_lengths,
+    where,
+)
 
-# The gap's divisor is at least this many times what rounding x can do to the objective.
-ROUNDING_FLOOR = 1e9
 # Where the optimum is 0 to rounding, it is the terms that are linear in x, plus
 # this share of those that change with its square. A gap of 1e-8 then gives x 7 digits.
 SQUARES_SHARE = 1e-6
+ZERO = 4 * EPS  # of the objective's terms
+# Of a row's terms: more than rounding x can move it.
+CLEARANCE = 2 * EPS
 # A value counts as at least this share of the largest, whose rounding may spill over into it.
 LEAST_SHARE = 1e-6
 
 
-def objective(form: GeneralForm, x: Array, r: Array) -> tuple[float, float]:
+def objective(form: GeneralForm, x: DoubleDouble, r: Array) -> tuple[float, float]:
     """The objective at x, given its accurate r, and a bound on its error. Hard rows count 0."""
     _, lower, upper, stiffness, _ = form.losses
     slope = np.where(r > 0, upper, lower)
@@ -30,37 +43,52 @@ def objective(form: GeneralForm, x: Array, r: Array) -> tuple[float, float]:
     slope[is_broken] = np.clip(0.0, lower[is_broken], upper[is_broken])
     slope = form.losses.multipliers(r, slope)
     losses = slope * (r - slope / (2 * stiffness))
-    value = float(precise.total(join(form.smooth_part(precise.widen(x)), losses))[0])
+    value = float(precise.total(join(form.smooth_part(x), losses))[0])
     return value, 4 * EPS * (float(np.abs(losses).sum()) + abs(value))
 
 
-def objective_size(form: GeneralForm, pair: Pair, value: float) -> float:
-    """What a gap is relative to: the optimal value, or a floor that scales with the program."""
-    losses = form.losses
+def objective_size(form: GeneralForm, pair: Pair, value: float, error: float) -> float:
+    """What a gap is relative to: the optimal value, unless that is 0 to rounding."""
     x, alpha = np.abs(pair.x[0]), pair.alpha[0]
-    if not x.any():
-        x = np.full(form.n, _least_reach(form))
-    is_free = (alpha > losses.lower) & (alpha < losses.upper)
-    rows = where(is_free)
+    if abs(value) <= 2 * error < np.inf:  # then x may be all noise, and give no scale
+        x = np.maximum(x, _least_reach(form))
+    return _size(form, x, alpha, value)
+
+
+def _size(form: GeneralForm, x: Array, alpha: Array, value: float) -> float:
+    losses = form.losses
+    rows = where((alpha > losses.lower) & (alpha < losses.upper))
     A = form.A[rows]
-    terms = abs(A) @ x
-    stiffness, width = losses.stiffness[rows], (losses.upper - losses.lower)[rows]
-    is_curved = stiffness < np.inf
-    is_hard = losses.is_hard[rows]
-    is_kinked = ~(is_hard | is_curved)
-    linear = float(width[is_kinked] @ terms[is_kinked] + np.abs((alpha[rows] * is_hard) @ A) @ x)
+    stiffness = np.where(losses.is_curved, losses.stiffness, 0.0)[rows]
+    linear = float(np.abs((alpha[rows] * (stiffness == 0)) @ A) @ x)
     in_P = float(x @ (form.P_sizes @ x))
-    squares = in_P + float(stiffness[is_curved] @ terms[is_curved] ** 2)
-    rounding = EPS * linear + EPS**2 * squares
+    squares = in_P + float(stiffness @ (abs(A) @ x) ** 2)
 
     # The constants' own rounding can leave an optimum that was meant to be 0.
     in_c = float(np.abs(form.c[0]) @ np.append(x, 1.0))
-    if abs(value) > 4 * (rounding + EPS * (in_c or in_P)):
-        return max(abs(value), ROUNDING_FLOOR * rounding)
-    kinks = where(~is_free & (losses.upper - losses.lower < np.inf) & ~losses.is_curved)
-    if not linear and len(kinks):
-        linear = float((losses.upper - losses.lower)[kinks].min() * (form.magnitudes @ x))
+    if abs(value) > ZERO * (linear + (in_c or in_P) + EPS * squares):
+        return abs(value)
+    widths = losses.upper - losses.lower
+    widths = widths[(widths > 0) & (widths < np.inf) & ~losses.is_curved]
+    if len(widths):
+        linear += float(widths.min() * (form.magnitudes @ x))
     return max(abs(value), linear + SQUARES_SHARE * (min(squares, in_c) if in_c else squares))
+
+
+def safely_rounded(form: GeneralForm, pair: Pair) -> Array:
+    """x, moved so that rounding leaves each row that is on a kink on its cheaper side."""
+    x, alpha = pair.x[0], pair.alpha
+    above, below = form.losses.room(alpha)
+    rows = where((np.minimum(above, below) > 0) | ~form.settled(x, alpha[0])[0])
+    rows = rows[~form.losses.is_curved[rows]]
+    A = form.A[rows]
+    terms = abs(A) @ np.abs(x) + np.abs(form.losses.b[rows])
+    sides = np.sign(np.minimum(above, HUGE) - np.minimum(below, HUGE))[rows]
+    M = definite.scaled(A, 1 / (terms + TINY), np.abs(x))
+    return (
+        x
+        + np.abs(x) * lsqr(M, CLEARANCE * sides, atol=0, btol=0, conlim=0, iter_lim=10 * form.n)[0]
+    )
 
 
 def _least_reach(form: GeneralForm) -> float:

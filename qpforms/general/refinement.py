@@ -23,6 +23,7 @@ RIDGES = (1e-9, 1e-12, 1e-16, 1e-21, 1e-27)
 CONVERGED, SOLVED, ROUNDING = 1e-27, 1e-24, 2 * EPS
 # In the equations' units, a value below this is only the noise of the others.
 NOISE = 1e-29
+ZERO = 1e-26  # and a variable or a violation below this counts as 0
 # A round must cut the residual to this share, or the ridge is in the way.
 PROGRESS = 0.1
 # A row that is on the wrong side by this share of the residual is left to the next round.
@@ -121,12 +122,16 @@ class _Anchor(NamedTuple):
 
     def judged(self, form: GeneralForm, units: Scaling) -> Refined:
         x = self.pair.x[0]
+        losses = form.losses
         is_free = (self.lowest < 0) & (self.highest > 0)
-        inward = self.excess * np.where(self.excess > 0, self.highest > 0, self.lowest < 0)
-        sides = _largest(form.losses.b * is_free, units.excess)
-        is_feasible = _largest(inward, units.excess) <= max(GROUNDED * sides, SOLVED / 100)
+        inward = np.abs(self.excess) * np.where(self.excess > 0, self.highest > 0, self.lowest < 0)
+        # A variable that P curves cannot run away, so its terms count as constants.
+        sides = np.abs(losses.b) + form.A_sizes @ (np.abs(x) * (form.P.diagonal() > 0))
+        allowed = max(GROUNDED * _largest(sides * is_free, units.excess), ZERO)
+        is_feasible = _largest(inward * losses.is_hard, units.excess) <= allowed
         gradient = np.abs(self.gradient)
         doubt = float(gradient @ np.abs(x) + (gradient * units.x).max(initial=0.0))
+        doubt += float(inward @ np.abs(self.pair.alpha[0] * ~losses.is_hard))
         return Refined(self.pair, doubt if is_feasible else np.inf)
 
 
@@ -228,7 +233,7 @@ class _Corrector:
     def _moved(self, anchor: _Anchor, step: _Step) -> Pair:
         losses, units = self.form.losses, self.units
         x = precise.add(anchor.pair.x, step.x)
-        x[:, np.abs(x[0]) <= NOISE * units.x] = 0.0
+        x[:, np.abs(x[0]) <= ZERO * units.x] = 0.0
         alpha = precise.add(anchor.pair.alpha, np.where(self.sides == 0, step.pull, 0.0))
         noise = NOISE * units.alpha
         above, below = losses.room(alpha)

@@ -25,7 +25,7 @@ MAX_NATIVE_COLUMNS, ROWS_PER_COLUMN, LEAST_ROWS = 3000, 1, 100
 MAX_NATIVE_ENTRIES = 10**9  # of a dense A
 # Canonical variables and constraints together: for exact=True, and where floats prove nothing.
 MAX_EXACT_SIZE, SMALL_SIZE = 2000, 130
-SMALL_PIVOTS = 300
+SMALL_WORK = 4e5  # pivots, times the square of that size: a few tenths of a second
 # BLAS gains by a second thread from this many columns.
 SHARED_SIDE = 200
 MAX_WIDENINGS = 5
@@ -36,6 +36,7 @@ ENOUGH = DEFAULT_TOL / 2  # a relative error that needs no second opinion
 class Finding:
     pair: Pair | None = None  # in the general form
     doubt: float = np.inf  # as in `Refined`; infinite if it was not refined
+    value: float = np.nan  # its objective
     size: float = 0.0  # what the objective's errors are relative to
     proof: Bracket | None = None
     conflict: Array | None = None  # canonical multipliers that prove the QP infeasible
@@ -105,12 +106,11 @@ def _finished(form: GeneralForm, pair: Pair, is_near: Mask, clock: Clock) -> Fin
 
 
 def _found(form: GeneralForm, pair: Pair, doubt: float, proof: Bracket | None) -> Finding:
-    x = pair.x[0]
-    value = proof.value if proof else measures.objective(form, x, form.residuals(pair.x)[0])[0]
-    size = measures.objective_size(form, pair, value)
+    value = proof.value if proof else measures.objective(form, pair.x, form.residuals(pair.x)[0])[0]
+    size = measures.objective_size(form, pair, value, min(doubt, proof.error if proof else np.inf))
     # A proof that is too weak to show the optimum says no more than the KKT conditions do.
     is_sharp = proof is not None and proof.error <= ENOUGH * size
-    return Finding(pair, doubt, size, proof if is_sharp else None)
+    return Finding(pair, doubt, value, size, proof if is_sharp else None)
 
 
 def is_small(reduction: Reduction) -> bool:
@@ -133,7 +133,9 @@ def by_pivoting(reduction: Reduction, found: Finding, clock: Clock, *, is_asked:
     x, z = np.zeros(len(qp.c)), np.zeros(len(qp.b))
     if found.pair is not None:
         x, z, _ = reduction.restored(found.pair.x, found.pair.alpha[0])
-    answer = criss_cross.solve(qp, x, z, clock, np.inf if is_asked else SMALL_PIVOTS)
+    answer = criss_cross.solve(
+        qp, x, z, clock, np.inf if is_asked else SMALL_WORK / sum(qp.A.shape) ** 2
+    )
     if answer is None or (answer.is_by_rounding and not is_asked):
         return found
     if answer.x is None:
