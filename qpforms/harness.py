@@ -54,7 +54,7 @@ def solve(
     progress : bool, optional
         Whether to show a bar. By default one appears after two seconds in a terminal or notebook.
     solver_options : dict, optional
-        For a named cvxpy solver, whose answer is then shown unrefined. SMO takes
+        For a named cvxpy solver. If they set a tolerance, its answer is not refined. SMO takes
         ``{"record": True}``.
 
     Returns

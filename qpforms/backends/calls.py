@@ -82,6 +82,12 @@ def solve(qp: CanonicalQP, settings: Settings, clock: Clock) -> RawAnswer | None
     return found
 
 
+def is_shown_as_it_is(answer: RawAnswer, settings: Settings) -> bool:
+    """Whether the caller has limited the solver or set its tolerances, and so wants no refining."""
+    options = settings.solver_options or {}
+    return any(answer.is_limited or "tol" in name or "eps" in name for name in options)
+
+
 def _without(qp: CanonicalQP, is_far: Mask, settings: Settings, clock: Clock) -> RawAnswer | None:
     """Opposite inequalities leave no interior, so the solver gets them as equalities."""
     first, second = qp.opposites

@@ -46,9 +46,8 @@ def judged(problem: cp.Problem, settings: Settings, *, exact: bool) -> tuple[Sol
     with settings.clock() as clock, search.quietly():
         run = _Search(Compiled(problem), settings, clock, exact)
         judge = run.judge()
-        if settings.solver_options and run.answer and not judge.finding.has_no_optimum:
-            judge.compiled.store(run.answer.x, run.answer.z)
-            solution = judge.held_values(run.summary)
+        if run.answer and calls.is_shown_as_it_is(run.answer, settings):
+            solution = judge.given_values(run.answer.x, run.answer.z, run.summary)
         else:
             solution = judge.own_values(run.summary)
     if exact and (answer := judge.finding.exact) is not None:

@@ -56,7 +56,17 @@ class Judge:
         else:
             compiled.store(*self._own.values[:2])
             solution = self._judged(self._own, ran)
-        problem = compiled.problem
+        return self._recorded(solution)
+
+    def given_values(self, x: Array, z: Array, ran: Run) -> Solution:
+        """As `own_values`, at a solver's canonical values if there is an optimum."""
+        if self.finding.has_no_optimum:
+            return self.own_values(ran)
+        self.compiled.store(x, z)
+        return self._recorded(self.held_values(ran))
+
+    def _recorded(self, solution: Solution) -> Solution:
+        problem = self.compiled.problem
         values = {variable.id: variable.value for variable in problem.variables()}
         duals = {constraint.id: constraint.dual_value for constraint in problem.constraints}
         status = CVXPY_STATUS[solution.status]

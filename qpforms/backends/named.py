@@ -140,11 +140,11 @@ def _candidates(
 
 
 def _answers(compiled: Compiled, settings: Settings, clock: Clock) -> Iterator[RawAnswer]:
-    """As the solver left it, and then refined, unless the caller has set the solver's options."""
+    """As the solver left it, and then refined."""
     if (answer := calls.solve(compiled.qp, settings, clock)) is None:
         return
     yield answer
-    if not settings.solver_options:
+    if not calls.is_shown_as_it_is(answer, settings):
         reduction = Reduction.of(compiled.qp, compiled.may_be_slack)
         with search.quietly():
             found = search.from_estimate(reduction, answer.x, answer.z, clock)

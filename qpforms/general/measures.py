@@ -47,11 +47,12 @@ def objective(form: GeneralForm, x: DoubleDouble, r: Array) -> tuple[float, floa
     return value, 4 * EPS * (float(np.abs(losses).sum()) + abs(value))
 
 
-def objective_size(form: GeneralForm, pair: Pair, value: float, error: float) -> float:
+def objective_size(form: GeneralForm, pair: Pair, value: float) -> float:
     """What a gap is relative to: the optimal value, unless that is 0 to rounding."""
     x, alpha = np.abs(pair.x[0]), pair.alpha[0]
-    if abs(value) <= 2 * error < np.inf:  # then x may be all noise, and give no scale
-        x = np.maximum(x, _least_reach(form))
+    reach = _least_reach(form)
+    if abs(value) <= (ZERO * reach) ** 2 * form.P.diagonal().sum():  # x is 0, and gives no scale
+        x = np.maximum(x, reach)
     return _size(form, x, alpha, value)
 
 

@@ -107,7 +107,7 @@ def _finished(form: GeneralForm, pair: Pair, is_near: Mask, clock: Clock) -> Fin
 
 def _found(form: GeneralForm, pair: Pair, doubt: float, proof: Bracket | None) -> Finding:
     value = proof.value if proof else measures.objective(form, pair.x, form.residuals(pair.x)[0])[0]
-    size = measures.objective_size(form, pair, value, min(doubt, proof.error if proof else np.inf))
+    size = measures.objective_size(form, pair, value)
     # A proof that is too weak to show the optimum says no more than the KKT conditions do.
     is_sharp = proof is not None and proof.error <= ENOUGH * size
     return Finding(pair, doubt, value, size, proof if is_sharp else None)
