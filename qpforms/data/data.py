@@ -69,6 +69,7 @@ class Data:
         X = frames.with_own_index(X)
         index = frames.index_of(X)
         points, columns = inputs.read_rows(X, copy=copy)
+        columns = columns or frames.series_name(X)
         for name, values in (("y", y if labelled or regression else None), ("weights", weights)):
             require_fixed_order(values, name)
             if not by_position:

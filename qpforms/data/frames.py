@@ -51,6 +51,12 @@ def column_names(X: Any) -> Names:
     return tuple(map(str, nw.from_native(X).columns)) if is_frame(X) else None
 
 
+def series_name(values: object) -> Names:
+    """The name of a Series, as that of its one column."""
+    name = getattr(values, "name", None) if nw.dependencies.is_into_series(values) else None
+    return None if name is None or name == "" else (str(name),)
+
+
 def index_of(values: Any) -> "pandas.Index | None":
     """The index of a pandas dataframe or Series."""
     if not hasattr(values, "index"):

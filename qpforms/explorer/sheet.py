@@ -45,12 +45,12 @@ class Sheet:
         _require_few(rows.n)
         frames.require_same_order(frames.index_of(X), y, "y")
         places = dense(rows.X)
-        names = text.axis_names(columns or _series_name(X), rows.d)
+        names = text.axis_names(columns or frames.series_name(X), rows.d)
         signs = np.ones(rows.n)
         classes = np.array([-1, 1])
         if program.regression:
             places = np.column_stack([places, inputs.read_targets(y, rows.n)])
-            names += text.axis_names(_series_name(y) or ["target y"], 1)
+            names += text.axis_names(frames.series_name(y) or ["target y"], 1)
         elif y is not None:
             signs, classes = inputs.read_labels(y, rows.n)
         sheet = cls(columns, names, classes, program.regression)
@@ -108,11 +108,6 @@ class Sheet:
 
     def _table(self, points: Points) -> Array:
         return np.reshape(points, (-1, len(self.axis_names) + 1))
-
-
-def _series_name(values: object) -> tuple[str] | None:
-    name = None if frames.is_frame(values) else getattr(values, "name", None)
-    return None if name is None or name == "" else (str(name),)
 
 
 def _require_few(n: int) -> None:

@@ -97,3 +97,10 @@ def test_long_tick_labels_do_not_run_together():
     ax.figure.draw_without_rendering()
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_a_series_names_its_axis():
+    dose = load_breast_cancer(as_frame=True).data["mean radius"]
+    solution = qp.solve(qp.soft_margin(dose, dose > 15, C=1))
+    assert plot.boundary(solution).get_xlabel() == "mean radius"
+    assert solution.predict(dose.rename("radius")).tolist() == solution.predict(dose).tolist()
