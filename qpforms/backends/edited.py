@@ -1,6 +1,7 @@
 """A Problem that was built from a factory's variables and constraints is still about its data."""
 
 from dataclasses import replace
+from itertools import chain
 from types import MappingProxyType
 
 import cvxpy as cp
@@ -40,10 +41,16 @@ def with_data(problem: cp.Problem, solution: Solution) -> Solution:
     own_w = _in_solvers_space(task, w, alpha)
     x = np.hstack([precise.widen(own_w), offsets.from_shown(shown)])
 
+    exact = solution.exact
+    if exact is not None and exact.dual is not None:
+        parts = (exact.dual[label] for label in program.margin_labels)
+        exact = replace(exact, alpha=tuple(chain.from_iterable(parts)))
+
     classifier = _classifier(task, x, length(w))
     return replace(
         solution,
         program=program,
+        exact=exact,
         parameters=MappingProxyType(task.parameters),
         data=task.data.fresh(),
         index=task.data.index,

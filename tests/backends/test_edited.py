@@ -71,3 +71,11 @@ def test_two_factories_in_one_problem_have_no_single_table():
     assert solution.objective == pytest.approx(first.solve() + second.solve())
     with pytest.raises(qp.NoClassifier):
         solution.to_frame()
+
+
+@every_program
+def test_exact_multipliers_are_laid_out_as_the_solutions(name):
+    X, y = blobs(3, separable=name == "hard_margin")
+    problem = build(name, X[:10] + 1, y[:10], C=0.7, nu=0.43)
+    solution = qp.solve(edited(problem, problem.var_dict["w"] <= 1e6), exact=True)
+    assert_allclose(np.array(solution.exact.alpha, dtype=float), solution.alpha)
