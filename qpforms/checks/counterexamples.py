@@ -99,6 +99,8 @@ def find_counterexample(
         )
     if not isinstance(trials, int | np.integer) or trials < 1:
         raise InputError(f"trials must be a positive whole number, not {trials!r}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
     tester = _Tester(claim)
     random = np.random.default_rng(seed)
     for count in range(trials):

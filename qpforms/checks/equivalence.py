@@ -74,10 +74,10 @@ def check_equivalent(
         optima.solved(problem, name, settings, exact)
         for problem, name in zip(problems, names, strict=True)
     )
-    if one.size != two.size:
+    if _squeezed(one.shape) != _squeezed(two.shape):
         raise InputError(
-            f"{names[0]} has {one.size:,} entries in the first Problem, but {names[1]} has "
-            f"{two.size:,} in the second."
+            f"{names[0]} has the shape {one.shape} in the first Problem, but {names[1]} has "
+            f"{two.shape} in the second."
         )
 
     times = "" if factor == 1 else f"{factor:.6g} times "
@@ -90,6 +90,11 @@ def check_equivalent(
         reason = "Neither has an optimum: the first is {}, and the second {}.".format(*statuses)
         return replace(check, verdict=Verdict.NOT_APPLICABLE, reason=reason)
     return check
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    """Without axes of length 1, so that a column can be compared with a vector."""
+    return [size for size in shape if size != 1]
 
 
 def _read_names(on: object) -> tuple[str, str]:

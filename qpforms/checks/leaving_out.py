@@ -26,7 +26,7 @@ from qpforms.numerics.clock import Clock
 from qpforms.programs.problem import Problem
 from qpforms.results.row_results import OUTSIDE, ZERO_WEIGHT
 from qpforms.results.solution import Solution, Status, require_classifier
-from qpforms.solvers.dual.tableau import MAX_ROWS, Tableau
+from qpforms.solvers.dual.tableau import MAX_ROWS, NOISE, Tableau
 
 if TYPE_CHECKING:
     import pandas
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 # Each of two offsets moves a row by up to the width of the first one's interval; and a little more.
 REACH = 2.001
 SHARP = 1e-10  # the gap that pivoting must reach to stand in for the solver
+# A multiplier fixes an offset only this far inside its box: rounding leaves some just off a bound.
+INSIDE = 1e-6
 QUIETLY = Settings(progress=False)
 
 
@@ -162,7 +164,7 @@ class _Refitter:
         if not found:
             return None
         gamma, t, margins = found
-        is_free = (gamma > 0) & (gamma < whole.caps)
+        is_free = np.minimum(gamma, whole.caps - gamma) > INSIDE * gamma.max()
         if form.has_offset and not whole.group_sums(is_free * whole.a).all():
             return None
         dual = Dual.of(form, gamma[is_kept])
@@ -173,6 +175,9 @@ class _Refitter:
             return None
         scores = self.task.expand(whole.sign * moved)[: len(self.whole.scores)]
         scores = scores + self.whole.scores + offsets.shown(precise.widen(t - before.t))[0]
+        # A row whose twin stays on the boundary scores 0, and noise must not decide its class.
+        terms = np.abs(margins).max() + np.abs(t).max()
+        scores[np.abs(scores) <= NOISE * terms] = 0.0
         is_idle = self.task.expand((gamma == 0) & (whole.q - margins < -proof.uncertainty))
         return self._refit(scores, is_idle, influence, True, True)
 

@@ -24,7 +24,7 @@ CANCELLED, IDLE = 64 * EPS, 1e-9
 class Studied(NamedTuple):
     solution: Solution
     optimum: Located
-    size: int  # the variable's entries, or 0 in a kernel's feature space
+    shape: tuple[int, ...]  # the variable's, or (0,) in a kernel's feature space
 
 
 def solved(problem: cp.Problem, name: str, settings: Settings, exact: bool) -> Studied:
@@ -32,9 +32,9 @@ def solved(problem: cp.Problem, name: str, settings: Settings, exact: bool) -> S
         statement = problem.statement
         if name == "w":
             size = statement.data.points.d if statement.data.kernel is None else 0
-            return Studied(*(_exact_w if exact else _w)(problem, settings), size)
+            return Studied(*(_exact_w if exact else _w)(problem, settings), (size,))
         if name == statement.program.offset and not exact:
-            return Studied(*_offset(problem, settings), 1)
+            return Studied(*_offset(problem, settings), ())
         problem = cp.Problem(problem.objective, problem.constraints)
 
     variables = [each for each in problem.variables() if each.name() == name]
@@ -48,9 +48,8 @@ def solved(problem: cp.Problem, name: str, settings: Settings, exact: bool) -> S
     optimum = _no_optimum(solution) or (_exact_variable if exact else _variable)(
         solution, judge, name
     )
-    return Studied(
-        solution, optimum, np.size(solution.primal.get(name, np.empty(variables[0].size)))
-    )
+    shape = np.shape(solution.primal[name]) if name in solution.primal else variables[0].shape
+    return Studied(solution, optimum, shape)
 
 
 def _no_optimum(solution: Solution) -> Unknown | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qpforms.data import inputs
 from qpforms.naming import public
-from qpforms.results import cards, text
+from qpforms.results import cards, display, text
 from qpforms.results.solution import Solution
 
 # "holds" means proven equal to this accuracy, relative to the size of w.
@@ -80,14 +80,16 @@ class Check:
     def _sides(self) -> list[tuple[str, ...]]:
         """A table of the solved programs, header first."""
         residuals = ("stationarity", "primal", "dual", "complementarity")
+        crossed = ["at the other's"] if self.objectives else []
         lines: list[tuple[str, ...]] = [
-            ("program", "status", "objective", "at the other's", "gap", *residuals)
+            ("program", "status", "objective", *crossed, "gap", *residuals)
         ]
         for i, side in enumerate(self.solutions):
-            crossed = f"{self.objectives[i][1]:.9g}" if self.objectives else ""
+            crossed = [f"{self.objectives[i][1]:.9g}"] if self.objectives else []
             errors = [side.gap, *(getattr(side.kkt, name) for name in residuals)]
             shown = ["" if side.gap is None else f"{error:.0e}" for error in errors]
-            lines.append((side.title, side.status, f"{side.objective:.9g}", crossed, *shown))
+            status = display.status_of(side)
+            lines.append((side.title, status, f"{side.objective:.9g}", *crossed, *shown))
         return lines
 
     def __repr__(self) -> str:

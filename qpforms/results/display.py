@@ -22,7 +22,7 @@ NOT_PROVEN = "not proven"
 
 
 def as_text(solution: "Solution", constraints: Mapping[str, Constraint]) -> str:
-    lines = [("status", f"{_status(solution)} ({_ran(solution)})"), *_summary(solution).items()]
+    lines = [("status", f"{status_of(solution)} ({_ran(solution)})"), *_summary(solution).items()]
     for name, rows in solution.rows.sets._asdict().items() if solution.rows else ():
         lines.append((name, f"{len(rows):,}{_listed(solution, ': ', rows)}"))
     lines += _duals(solution, constraints)
@@ -37,7 +37,8 @@ def as_card(solution: "Solution", constraints: Mapping[str, Constraint]) -> str:
         values["rows"] = _row_counts(rows)
         if solution.w is not None and (classifier.columns or len(solution.w) > text.SHOWN):
             values["w"] = text.largest_numbers(classifier.columns, solution.w)
-        if solution.program and solution.program.labelled:
+        has_own_labels = classifier.classes.tolist() != [-1, 1]
+        if solution.program and solution.program.labelled and has_own_labels:
             negative, positive = map(text.clip, classifier.classes.tolist())
             values["labels"] = f"{positive} is +1, and {negative} is −1"
         if len(rows.sets.support) and not rows.is_lazy:
@@ -58,7 +59,7 @@ def _is_unproven(solution: "Solution") -> bool:
     return solution.status == "optimal" and solution.gap is None
 
 
-def _status(solution: "Solution") -> str:
+def status_of(solution: "Solution") -> str:
     return f"{solution.status}, {NOT_PROVEN}" if _is_unproven(solution) else solution.status
 
 

@@ -135,6 +135,8 @@ def test_a_labelled_counterexample_and_a_true_claim():
 def test_a_search_that_tests_nothing_says_so():
     with pytest.raises(qp.InputError, match="must return a Check"):
         qp.find_counterexample(lambda X: True, trials=5)
+    with pytest.raises(qp.InputError, match="seed must"):
+        qp.find_counterexample(unequal_costs, seed=-1)
     with pytest.warns(qp.AccuracyWarning, match="neither held nor failed"):
         assert qp.find_counterexample(lambda X: qp.check_proposition_1(X, 0), trials=5) is None
 
@@ -175,3 +177,37 @@ def test_leave_one_out_equals_separate_solves(name, kernel, C):
 def test_leaving_out_the_only_row_of_a_class():
     table = qp.leave_one_out(qp.soft_margin([0, 1, 3], ["a", "a", "b"], C=10))
     assert table.prediction.isna().tolist() == table.score.isna().tolist() == [False, False, True]
+
+
+def test_leaving_out_a_row_can_free_the_offset():
+    X, y = np.array([-1, 0, 3, -1, 1]), np.array([-2, 2, 2, -2, 2])
+    given = {"C": 0.05, "epsilon": 0.5, "kernel": qp.RBF(0.5)}
+    table = qp.leave_one_out(qp.svr(X, y, **given))
+    for row in range(len(X)):
+        without = qp.solve(qp.svr(np.delete(X, row), np.delete(y, row), **given))
+        assert table.score[row] == pytest.approx(without.predict(X[[row]])[0])
+
+
+@pytest.mark.parametrize("name", ["one_class_c", "one_class_nu", "svdd"])
+def test_a_row_whose_twin_stays_on_the_boundary_is_accepted(name):
+    X = np.repeat([[0.0], [2], [5]], 2, axis=0)
+    table = qp.leave_one_out(build(name, X, None, C=10, nu=0.1, kernel=qp.RBF(0.5)))
+    assert (table.score == 0).all() and (table.prediction == 1).all()
+
+
+def test_only_variables_of_one_shape_are_compared():
+    def nearest(target):
+        w = cp.Variable(target.shape, "w")
+        return cp.Problem(cp.Minimize(cp.sum_squares(w - target)))
+
+    entries = np.arange(6.0)
+    assert qp.check_equivalent(nearest(entries), nearest(entries[:, None]))
+    with pytest.raises(qp.InputError, match=r"shape \(2, 3\)"):
+        qp.check_equivalent(nearest(entries.reshape(2, 3)), nearest(entries.reshape(3, 2)))
+
+
+def test_a_check_shows_which_side_is_not_proven():
+    w = cp.Variable(3, "w")
+    thirds = cp.Problem(cp.Minimize(cp.sum_squares(w)), [w <= 1 / 3, cp.sum(w) == 1])
+    check = qp.check_equivalent(thirds, thirds)
+    assert "optimal, not proven" in repr(check) and "at the other's" not in repr(check)
