@@ -15,6 +15,7 @@ CLAIMS = {
 assert all(answer.status == "optimal" for answer in [*answers, edited])
 assert np.allclose(smaller.w, solution.w) and solution.to_frame().case.nunique() == 3
 assert np.isclose(edited.dual["prior"], (edited.objective - relaxed.objective) / epsilon, rtol=1e-3)
+assert edited.gap < 1e-12 and edited.w_error < 1e-9 and constraints.active.iloc[-1]
 """,
     "2-soft-margins": """
 assert abs(-hard.b / hard.w[0] - 4) < 0.2 and (hard.predict(x) != y).sum() == 2
@@ -45,6 +46,15 @@ assert accuracy.max() > max(accuracy.iloc[0], accuracy.iloc[-1])
 assert first.w == (Fraction(2, 3),) * 2 and C == Fraction(1, 2) and nudged.verdict == "fails"
 assert report and [check.distance for check in report] == [0, 0, 0]
 """,
+    "7-your-own-programs": """
+assert solution.solver == "native" and solution.gap < 1e-12 and solution.w_error < 1e-9
+assert price > 0 and (tangent <= np.array(objectives) + 1e-9).all()
+assert np.isclose(objectives[-1], plain.objective)
+assert np.allclose([dual.objective, dual.primal["fairness"]], [solution.objective, price])
+assert np.allclose(dual.primal["alpha"], solution.alpha)
+assert equal and unequal.verdict == "fails" and found.X.tolist() == [[1]]
+assert [str(side.exact.primal["w"][0]) for side in found.check.solutions] == ["2/3", "3/5"]
+""",
 }
 
 STANDARDISE = "measurements = (measurements - measurements.mean(axis=0)) / measurements.std(axis=0)"
@@ -56,6 +66,7 @@ CHANGES = [
     ("4-real-data", STANDARDISE, "len(best.violators) <= nu * len(X) <= len(best.support)"),
     ("5-smo-and-kernels", "C = 0.1; gamma = 5", "last < 6 and report and small.b > 0"),
     ("6-paths-and-fractions", "nu = Fraction(1, 10)", "nudged and second.w[0] == Fraction(1, 2)"),
+    ("7-your-own-programs", "limit = 5; share = 0.5", "price == 0 and unequal and found is None"),
 ]
 
 
