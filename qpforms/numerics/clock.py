@@ -40,7 +40,17 @@ class Clock:
 
     def allows(self, operations: float) -> bool:
         """Whether one call of this size would overrun the limit by little, if at all."""
-        return operations / OPERATIONS_PER_SECOND <= max(LONGEST_CALL, LONGEST_SHARE * self._limit)
+        return operations / OPERATIONS_PER_SECOND <= self._grace
+
+    def reserve(self, operations: float) -> bool:
+        """Whether a call that nothing can replace would end in time. If not, the time is up."""
+        if operations / OPERATIONS_PER_SECOND > self.remaining + self._grace:
+            self._limit = 0.0
+        return not self.expired
+
+    @property
+    def _grace(self) -> float:
+        return max(LONGEST_CALL, LONGEST_SHARE * self._limit)
 
     def tick(self, stage: str) -> bool:
         """Count one iteration, and say whether there is time for it."""

@@ -17,7 +17,7 @@ from qpforms.form.basis import DEPENDENT, Basis
 from qpforms.form.form import Form, Point
 from qpforms.form.merging import Copies
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import EPS, Array, Index, length, where
+from qpforms.numerics.arrays import EPS, HUGE, Array, Index, length, where
 from qpforms.numerics.clock import Clock
 from qpforms.solvers.accuracy import FINAL_ACCURACY, GOOD_ACCURACY, is_sharp
 
@@ -230,7 +230,8 @@ class _Pivoting:
             return limit, None
         if limit < np.inf:  # a bound that only noise would cross does not block
             space += DOUBLE_DOUBLE_NOISE * (part[0].max() + np.abs(self.form.needed).max())
-        fractions = np.divide(space, size, out=np.full(len(step), np.inf), where=size > 0)
+        is_moving = size > space / HUGE  # or else the fraction would overflow
+        fractions = np.divide(space, size, out=np.full(len(step), np.inf), where=is_moving)
         blocker = int(np.argmin(fractions))
         fraction = min(float(fractions[blocker]), limit)
         if fraction < np.inf:

@@ -22,6 +22,8 @@ from qpforms.numerics.clock import Clock
 MAX_ENTRIES = 50_000_000
 # The first sample has about this many rows of each class for a column, and grows by this factor.
 ROWS_PER_COLUMN, SAMPLE_GROWTH = 2, 8
+# An exact solve of k equations takes as long as this many times k³ float operations for each bit.
+OPERATIONS_PER_BIT, FLOAT_BITS = 14, 53
 
 
 def contradiction(form: Form) -> Array | None:
@@ -71,16 +73,25 @@ def _find_in(form: Form, clock: Clock) -> Array | None:
     else:
         X = exact = rows.block(everything)[0]
 
+    if not clock.reserve(X.size * min(X.shape) if len(X) < X.shape[1] else X.size):
+        return None
     if form.is_shift_invariant:
         X = X - centre_of(X)
     size = np.abs(X).max(axis=0)
     scaled = X[:, size > 0] / size[size > 0]
     guess = nonnegative.guess_solution(*_equations(scaled, form.sign, form.a), clock)
-    if guess is None:
+    if guess is None or not clock.reserve(_exact_cost(exact[guess > 0])):
         return None
     if isinstance(rows, FeatureRows):  # its floats are rounded, so go back to their sources
         exact = rows.phi.whole(rows.sources) * rows.flip.astype(int)[:, None]
     return nonnegative.exact_solution(*_equations(exact, form.sign, form.a), guess, clock)
+
+
+def _exact_cost(X: Array) -> float:
+    """Of solving for the weights of some rows in rationals, in float operations."""
+    is_whole = bool((np.round(X) == X).all())
+    bits = math.log2(2 + np.abs(X).max(initial=0.0)) if is_whole else FLOAT_BITS
+    return OPERATIONS_PER_BIT * bits * len(X) ** 3
 
 
 def survives_rounding(task: Task, weights: Array) -> bool:

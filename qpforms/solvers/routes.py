@@ -22,7 +22,7 @@ from qpforms.solvers.primal import finishing, lagrangian, smoothing, working_set
 # the program is solved at the C that makes them differ by RESOLVED_SCORE.
 UNRESOLVED_SCORE, RESOLVED_SCORE = 1e-8, 1e-2
 # Up to this many working sets' worth of rows, locating the margin first would save nothing.
-FEW_WORKING_SETS = 3
+FEW_WORKING_SETS, FEW_SPARSE_SETS = 3, 1.5  # those of sparse rows may be far larger
 # Nor would it up to this many entries, where a row counts for so many more than it has.
 FEW_ENTRIES, ROW_ENTRIES = 18_000, 10
 # If this many capped rows hold all of a ν program's mass, few rows have a multiplier.
@@ -117,7 +117,7 @@ def _solve_wide(form: Form, clock: Clock, warm: Point | None, first: Route) -> F
         )
     if not ran or (wide.needs_lagrangian(proof, can_factor) and not clock.expired):
         ran.append(Route.LAGRANGIAN)
-        proof = lagrangian.solve(proof, clock, wide.SHARP_W, budget=2 * factoring)
+        proof = lagrangian.solve(proof, clock, wide.SHARP_W, budget=factoring)
 
     if clock.expired:
         return Found(proof, tuple(ran))
@@ -148,7 +148,8 @@ def _mass(form: Form) -> float:
 
 def _has_few_rows(form: Form) -> bool:
     is_small = form.n * (form.d + ROW_ENTRIES) <= FEW_ENTRIES
-    return is_small or form.n <= FEW_WORKING_SETS * working_set.width(form)
+    few_sets = FEW_WORKING_SETS * working_set.dense_width(form.d)
+    return is_small or form.n <= max(few_sets, FEW_SPARSE_SETS * working_set.width(form))
 
 
 def _has_few_multipliers(form: Form) -> bool:

@@ -6,7 +6,7 @@ import scipy.sparse
 
 import qpforms as qp
 from qpforms.numerics.clock import Clock
-from qpforms.solvers import wide
+from qpforms.solvers import overlap, wide
 
 
 def one_hot(rng, n, fields, levels):
@@ -127,6 +127,14 @@ def test_an_overlap_in_a_sample_is_one_of_all_rows():
     weights = qp.solve(qp.hard_margin(X, y)).infeasibility
     assert weights.min() >= 0 and weights.sum() == pytest.approx(1)
     np.testing.assert_allclose((weights * y) @ np.column_stack([X, np.ones(4000)]), 0, atol=1e-14)
+
+
+@pytest.mark.filterwarnings("ignore::qpforms.errors.AccuracyWarning")
+def test_an_exact_proof_that_would_not_end_in_time_is_not_begun(monkeypatch):
+    X, y, _ = uneven_weights(np.random.default_rng(7))
+    monkeypatch.setattr(overlap, "OPERATIONS_PER_BIT", 1e12)
+    assert qp.solve(qp.hard_margin(X, y), time_limit=1000).status == "limit"
+    assert qp.solve(qp.hard_margin(X, y)).status == "infeasible"
 
 
 def test_no_matrix_is_factored_that_would_overrun_the_time_limit():

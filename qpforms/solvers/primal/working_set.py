@@ -75,7 +75,7 @@ def near_the_margin(form: Form, clock: Clock, warm: Point | None) -> Proof | Ove
     # A share of the ties can stand for all, unless they are sparse and leave rare columns out.
     if located.ending == Ending.TIED and form.rows.is_sparse:
         start = lagrangian.proven(form, Point.of(located.x, located.gamma))
-        proof = lagrangian.solve(start, clock, accuracy.FINAL_ACCURACY)
+        proof = lagrangian.solve(start, clock, accuracy.GOOD_ACCURACY)
         if clock.expired or accuracy.is_sharp_or_zero(proof, accuracy.GOOD_ACCURACY):
             return proof
     near, r = located.near, located.r
