@@ -53,6 +53,8 @@ def column_names(X: Any) -> Names:
 
 def series_name(values: object) -> Names:
     """The name of a Series, as that of its one column."""
+    if isinstance(values, np.ndarray):  # which spares asking every dataframe library
+        return None
     name = getattr(values, "name", None) if nw.dependencies.is_into_series(values) else None
     return None if name is None or name == "" else (str(name),)
 
