@@ -110,7 +110,7 @@ def scan(
     n = len(index)
     count = 0
     moment = np.zeros((1, len(x)))
-    balances = np.zeros(len(x) - first_offset)
+    balance = 0.0  # of a single group, which a register sums faster
     live = np.empty(n, np.intp)
     live_caps = np.empty(n)
     r = np.empty(n)
@@ -123,7 +123,10 @@ def scan(
             i = np.uint64(rows[k])
             shortfall = entry_of(q, i) - reached[k]
             pull = own_caps[k] * above_zero(shortfall)
-            balances[entry_of(group, i)] += pull * a[i]
+            if len(group) > 1:
+                moment[0, np.uint64(first_offset) + group[i]] += pull * a[i]
+            else:
+                balance += pull * a[i]
             gamma[i] = pull
             coef[k] = pull * sign[i]
             if abs(shortfall) < reach:
@@ -132,8 +135,7 @@ def scan(
                 r[count] = shortfall
                 count += 1
         combine(X, rows, coef, moment[0])
-    for k in range(len(balances)):
-        moment[0, first_offset + k] += balances[k]
+    moment[0, first_offset + group[0]] += balance
     return moment, live[:count], live_caps[:count], r[:count]
 
 
@@ -161,20 +163,24 @@ def round_off(
     """
     n = len(stale)
     scale = 0.5 / h
-    in_zone = zone_weight = 0.0
+    in_zone = zone_weight = balance = 0.0
     rows = np.empty(n, np.intp)
     coef = np.empty(n)
     for p in range(n):
         k = np.uint64(stale[p])
         i = np.uint64(live[k])
         pull = caps[k] * rounded(r[k], scale)
-        slope[np.uint64(first_offset) + entry_of(group, i)] += (gamma[i] - pull) * a[i]
+        if len(group) > 1:
+            slope[np.uint64(first_offset) + group[i]] += (gamma[i] - pull) * a[i]
+        else:
+            balance += (gamma[i] - pull) * a[i]
         rows[p] = i
         coef[p] = (gamma[i] - pull) * sign[i]
         gamma[i] = pull
         in_zone += above_zero(h - abs(r[k]))
         zone_weight += above_zero(h - abs(r[k])) * caps[k]
     combine(X, rows, coef, slope)
+    slope[first_offset + group[0]] += balance
 
     # A row's chance follows its weight, as the heavy ones make most of the curvature.
     rate = smaller(enough / larger(in_zone, 1.0), MAX_DRAW_RATE)
