@@ -22,6 +22,7 @@ from qpforms.numerics.halfspaces import FINEST_GRID
 COARSE = 5e-10
 SEARCHED = 24  # the most entries of w or α that the search may change, as LLL's cost is steep
 MAX_PUSHES = 8
+GRAM_ROWS = 200  # at a time, where only a few columns of their Gram matrix are wanted
 MANY_MARGIN_ROWS = 300  # from which factoring them takes longer than most solves
 # As shares of a score: rows this near the margin may be pushed across it by rounding; a shortfall
 # this small is lost in 32 digits; and the longest push, where slack is cheap and where it is dear.
@@ -250,11 +251,14 @@ def _search_point(form: Form, x: Array, miss: Array, unit: float) -> Array:
 
 def _search_multipliers(form: Form, alpha: Array, free: Index, miss: Array, unit: float) -> Array:
     """Floats near α that raise the free rows' margins by `miss`."""
-    gram = _gram(form, free) / unit
     ulp = np.spacing(alpha[free].max())
     moving = np.argsort(-alpha[free])[:SEARCHED]
+    # Only the moving rows' columns are needed, and the whole Gram matrix may be huge.
+    parts = np.array_split(free, 1 + len(free) // GRAM_ROWS)
+    grams = (_gram(form, np.concatenate([free[moving], part])) for part in parts)
+    columns = np.vstack([gram[len(moving) :, : len(moving)] / unit for gram in grams])
     alpha = alpha.copy()
-    alpha[free[moving]] += lattice.nearest_counts(gram[:, moving] * ulp, miss / unit) * ulp
+    alpha[free[moving]] += lattice.nearest_counts(columns * ulp, miss / unit) * ulp
     return alpha
 
 
