@@ -152,7 +152,9 @@ def start(form: Form, rough: RoughScores | None = None) -> Array:
     if rough:
         scores = rough.scores(sample, coef)
     else:
-        scores = form.rows.scores(form.rows.combine(np.bincount(sample, coef, form.n)))
+        on_all_rows = np.zeros(form.n)
+        on_all_rows[sample] = coef
+        scores = form.rows.scores(form.rows.combine(on_all_rows))
     r = form.q - form.sign * scores
     for group, mass in enumerate(np.abs(form.needed)):
         rows = np.arange(form.n)[form.members(group)]
