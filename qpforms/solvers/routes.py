@@ -123,7 +123,10 @@ def _solve_wide(form: Form, clock: Clock, warm: Point | None, first: Route) -> F
         return Found(proof, tuple(ran))
     if can_factor and wide.has_failed(proof):
         last = choose(form, may_iterate=False)
-        return Found(_PRIMAL[last](form, clock, warm), (*ran, last))
+        found = _PRIMAL[last](form, clock, warm)
+        # It starts afresh, so it may not have caught up when the time runs out.
+        is_worse = isinstance(found, Proof) and found.relative_gap() > proof.relative_gap()
+        return Found(proof if is_worse else found, (*ran, last))
     return Found(wide.finished(proof, clock), tuple(ran))
 
 
