@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from campaign import any_qp, judge
+from campaign import any_qp, judge, tables
 from campaign.__main__ import hunt, report
 from campaign.cases import Case, draw
 from campaign.truth import Program, Space
@@ -25,11 +25,16 @@ def test_any_qp_makes_no_false_claim(first):
     assert not [miss for seed in range(first, first + 42) for miss in any_qp.examine(seed).misses]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_ordinary_table(seed):
+    assert not judge.examine(tables.draw(seed), exact_seconds=0).misses
+
+
 def test_the_other_four_programs_make_no_false_claim():
     cases = (draw(seed, list(qp.PROGRAMS)[6:]) for seed in range(120))
     misses = [miss for case in cases for miss in judge.examine(case).misses]
     # A far ball, or a fit that is exact at a huge C, has no certifiable rounding.
-    assert {kind for kind, _ in misses} <= {"uncertified"} and len(misses) < 15
+    assert {kind for kind, _ in misses} <= {"uncertified", "excused"} and len(misses) < 15
 
 
 # Seeds that once failed: huge multipliers with RBF and given kernels, polynomials of timestamps,

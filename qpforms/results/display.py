@@ -83,8 +83,8 @@ def _summary(solution: "Solution") -> dict[str, str]:
         lines[key] = text.numbers(solution.primal[name])
     if solution.radius is not None:
         lines["radius"] = text.numbers(solution.radius)
-    if (interval := solution.offset_interval) and interval[0] < interval[1]:
-        lines["offset_interval"] = text.numbers(interval)
+    if (interval := solution.offset_interval) and len(set(map(text.numbers, interval))) > 1:
+        lines["offset_interval"] = f"[{text.numbers(interval[0])}, {text.numbers(interval[1])}]"
     kkt = solution.kkt
     residuals = ", ".join(f"{name} {value:.0e}" for name, value in vars(kkt).items())
     if kkt.where and solution.status != "optimal":

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 CASES = ("outside", "on margin", "violator", "zero weight")
 TUBE_CASES = ("in tube", *CASES[1:])
+IN_BALL = "in ball"  # for "outside" the margin, which in `svdd` would mislead
 OUTSIDE, ON_MARGIN, VIOLATOR, ZERO_WEIGHT = range(len(CASES))
 _TWO_CLASS_ARRAYS = ("scores", "alpha", "xi", "beta", "signs")
 

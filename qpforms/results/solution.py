@@ -25,7 +25,7 @@ from qpforms.results.constraints import Constraint
 from qpforms.results.degeneracy import DEGENERATE
 from qpforms.results.exact_answer import Exact
 from qpforms.results.general_results import GeneralResults
-from qpforms.results.row_results import RowResults
+from qpforms.results.row_results import CASES, IN_BALL, OUTSIDE, RowResults
 from qpforms.results.storage import State
 from qpforms.solvers.dual.steps import Steps
 
@@ -296,7 +296,10 @@ class Solution:
         classes = require_classifier(self).classes
         if self.rows is None:
             raise NoClassifier("This solution's rows were in a Dask graph that no longer opens.")
-        return self.rows.to_frame(classes, self.index, predicts=not self.degenerate)
+        table = self.rows.to_frame(classes, self.index, predicts=not self.degenerate)
+        if self.radius is not None:
+            table["case"] = table["case"].cat.rename_categories({CASES[OUTSIDE]: IN_BALL})
+        return table
 
     def constraint_frame(self) -> "pandas.DataFrame":
         """A table with a line for each scalar constraint.

@@ -9,14 +9,24 @@ import threadpoolctl
 from pebble import ProcessExpired, ProcessPool
 from tqdm import tqdm
 
+from . import any_qp, tables
 from .cases import draw
 from .judge import FAULTS, Findings, examine
 
 CERTIFIED = 0.999  # the least share that the default solver must certify
+ANY_QP_EVERY, TABLE_EVERY = 11, 199  # seeds; prime, so that they skip no one program
 
 
 def examine_seed(seed):
-    return examine(draw(seed))
+    if seed % TABLE_EVERY == TABLE_EVERY - 1:
+        return examine(tables.draw(seed), exact_seconds=0)
+    return any_qp.examine(seed) if seed % ANY_QP_EVERY == 0 else examine(draw(seed))
+
+
+def described(seed):
+    if seed % TABLE_EVERY == TABLE_EVERY - 1:
+        return tables.draw(seed)
+    return "any QP" if seed % ANY_QP_EVERY == 0 else draw(seed)
 
 
 def hunt(seeds, jobs, timeout, job=examine_seed):
@@ -41,7 +51,8 @@ def report(results, show=print):
         counts.update(found.counts)
         for kind, detail in found.misses:
             missed[kind].add(seed)
-            show(f"seed {seed}: {kind}: {detail} | {draw(seed)}")
+            if kind != "excused":
+                show(f"seed {seed}: {kind}: {detail} | {described(seed)}")
 
     for key in sorted({key[:2] for key in counts if isinstance(key, tuple)}):
         parts = sorted((other[2], n) for other, n in counts.items() if other[:2] == key)
@@ -50,7 +61,9 @@ def report(results, show=print):
         show(f"{key:<22}{counts[key]:,}, for want of an exact answer")
     for fault, tested in FAULTS.items():
         show(f"{fault:<22}{len(missed[fault])} in {counts[tested]:,} {tested}")
-    share = 1 - len(missed["uncertified"]) / counts["programs"]
+    excused = len(missed["excused"])
+    show(f"{'excused':<22}{excused:,}, whose exact optimum misses tol once it is rounded")
+    share = 1 - len(missed["uncertified"]) / (counts["programs"] - excused)
     show(f"{'default certifies':<22}{share:.3%}, and must reach {CERTIFIED:.1%}")
     return share >= CERTIFIED and not any(missed[fault] for fault in FAULTS)
 

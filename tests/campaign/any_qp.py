@@ -1,7 +1,5 @@
 """Small seeded QPs of any kind, judged against Lemke's method in rationals."""
 
-import warnings
-from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from unittest import mock
@@ -12,11 +10,12 @@ import numpy as np
 import qpforms as qp
 from qpforms.general import search
 
-from .judge import Findings
+from .judge import guarded
 from .oracle import exact, lemke
 
 KINDS = ("plain", "degenerate", "infeasible", "unbounded", "scaled", "shifted", "losses")
 LOSSES = ("hinge", "squared hinge", "absolute", "insensitive", "quantile", "huber", "square")
+FACTORS = (1.0, 1 + 2.0**-50, 1 + 2.0**-30, 1 + 2.0**-12, 2.0)  # between two sides of a claim
 
 
 @dataclass
@@ -43,10 +42,11 @@ class Stated:
         return "unbounded" if is_feasible else "infeasible", None, None
 
 
-def draw(seed):
+def draw(seed, factor=1.0):
+    """`factor` multiplies the linear term, or the cost of the losses."""
     rng = np.random.default_rng([seed, 16])
     kind = KINDS[seed % len(KINDS)]
-    return _with_loss(rng) if kind == "losses" else _of_matrices(rng, kind)
+    return _with_loss(rng, factor) if kind == "losses" else _of_matrices(rng, kind, factor)
 
 
 def _numbers(rng, *shape):
@@ -55,7 +55,7 @@ def _numbers(rng, *shape):
     return rng.normal(size=shape) * (rng.random(shape) < 0.8)
 
 
-def _of_matrices(rng, kind):
+def _of_matrices(rng, kind, factor):
     n, m, k = rng.integers(1, 6), rng.integers(0, 7), rng.integers(0, 3)
     F = rng.integers(-3, 4, (rng.integers(0, n + 2), n)).astype(float)
     P = F.T @ F if rng.random() < 0.6 else np.diag(rng.integers(0, 3, n) * 1.0)
@@ -84,6 +84,7 @@ def _of_matrices(rng, kind):
         if rng.random() < 0.3:
             A, b = np.vstack([A, np.eye(n)]), np.append(b, np.full(n, 1e20))
 
+    c = factor * c
     is_nonneg = rng.random() < 0.2
     x = cp.Variable(n, "x", nonneg=bool(is_nonneg))
     objective = cp.quad_form(x, cp.psd_wrap(P)) / 2 + c @ x
@@ -94,11 +95,11 @@ def _of_matrices(rng, kind):
     return Stated(problem, *map(exact, (P, c, A, b)), {"x": slice(n)})
 
 
-def _with_loss(rng):
+def _with_loss(rng, factor):
     """Each row has two more variables: s, which is charged by its size, and t, by its square."""
     n, d = rng.integers(2, 6), rng.integers(1, 3)
     X = _numbers(rng, n, d) * 2.0 ** rng.integers(-6, 12, d) + rng.choice([0, 0, 1000])
-    y, C = _numbers(rng, n), 2.0 ** rng.integers(-4, 8)
+    y, C = _numbers(rng, n), factor * 2.0 ** rng.integers(-4, 8)
     loss, ridge = rng.choice(LOSSES), rng.choice([0.0, 1.0, 1.0])
     w, offset = cp.Variable(d, "w"), cp.Variable(name="b")
     r = y - X @ w - offset
@@ -131,25 +132,41 @@ def _with_loss(rng):
 
 
 def examine(seed):
-    """By default; in floats alone, as for a large QP, by both solvers; and exactly."""
+    """By default; in floats alone, as for a large QP, by both solvers; exactly; and in a claim."""
+    return guarded(lambda found: _examine(seed, found))
+
+
+def _examine(seed, found):
     stated = draw(seed)
     truth = stated.optimum()
-    found = Findings(Counter(programs=1), [])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", qp.AccuracyWarning)
-        solution = qp.solve(stated.problem)
-        _judge(found, "auto", solution, stated, *truth)
-        if solution.status in ("inaccurate", "limit"):
-            found.misses.append(("uncertified", f"any QP: {truth[0]}"))
-        elif qp.inspect(stated.problem).status != solution.status:
-            found.misses.append(("uncertified", "any QP: inspect disagrees"))
-        with mock.patch.object(search, "SMALL_SIZE", 0):
-            for solver in ("clarabel", "native"):
-                _judge(found, solver, qp.solve(stated.problem, solver), stated, *truth)
-        exactly = qp.solve(stated.problem, exact=True)
+    solution = qp.solve(stated.problem)
+    _judge(found, "auto", solution, stated, *truth)
+    if solution.status in ("inaccurate", "limit"):
+        found.misses.append(("uncertified", f"any QP: {truth[0]}"))
+    elif qp.inspect(stated.problem).status != solution.status:
+        found.misses.append(("uncertified", "any QP: inspect disagrees"))
+    with mock.patch.object(search, "SMALL_SIZE", 0):
+        for solver in ("clarabel", "native"):
+            _judge(found, solver, qp.solve(stated.problem, solver), stated, *truth)
+    exactly = qp.solve(stated.problem, exact=True)
     is_right = (exactly.status, exactly.exact.objective) == (truth[0], truth[2])
     found.expect(is_right, "wrong exact answer", f"any QP: {exactly.exact}, not {truth}")
-    return found
+    if solution.error_bounds:
+        _judge_claim(found, stated, draw(seed, FACTORS[seed % len(FACTORS)]), truth[1])
+
+
+def _judge_claim(found, first, second, x):
+    name, place = next(iter(first.places.items()))
+    check = qp.check_equivalent(first.problem, second.problem, on=name)
+    found.counts["checks", "any QP", str(check.verdict)] += 1
+    if check.verdict in ("holds", "fails"):
+        one, two = x[place], second.optimum()[1][place]
+        apart, size = (one - two) @ (one - two), two @ two
+        if check.verdict == "fails":
+            found.expect(apart * 10**24 > size, "false fails", check.reason)
+        else:
+            is_zero = "both 0" in check.reason and max(apart, size) < 1e-18
+            found.expect(is_zero or apart * 10**10 <= size, "false holds", check.reason)
 
 
 def _judge(found, solver, solution, stated, status, x, value):

@@ -49,6 +49,12 @@ class Case:
             f"{self.function or self.kernel}, {self.notes}"
         )
 
+    @property
+    def is_rewritten(self):
+        """Whether to solve it as a plain Problem too. cvxpy rounds no constant of these."""
+        is_exact = self.program in ("one_class_c", "soft_margin", "hard_margin", "paired")
+        return is_exact and self.kernel == "linear" and self.weights is None and self.X.size < 3000
+
     def stored(self):
         if self.kernel == "gram":
             return self.X @ self.X.T
@@ -97,7 +103,7 @@ def draw(seed, programs=tuple(qp.PROGRAMS)):
     value = float(rng.choice(NUS if program in ("one_class_nu", "svdd") else COSTS))
     second = None
     if program == "nu_svc":
-        value = _largest_nu(y, weights) * float(rng.choice(NUS[1:]))
+        value = largest_nu(y, weights) * float(rng.choice(NUS[1:]))
     if program in REGRESSIONS:
         y = _targets(rng, X, pick(TARGETS, "targets"))
         second = float(rng.choice(NUS[1:]))
@@ -172,7 +178,7 @@ def _targets(rng, X, kind):
     }[kind]
 
 
-def _largest_nu(y, weights):
+def largest_nu(y, weights):
     """Rounded down, so that the program is bounded in exact arithmetic too."""
     weights = [1] * len(y) if weights is None else list(map(Fraction, weights))
     positive = sum(weight for weight, label in zip(weights, y, strict=True) if label > 0)

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+import cvxpy as cp
 import numpy as np
 
 import qpforms as qp
@@ -43,26 +44,29 @@ class Findings:
             self.misses.append((fault, detail))
 
 
-def examine(case):
+def examine(case, exact_seconds=EXACT_SECONDS):
     """Solve a case with the default solver, its rival and its check, and judge them all."""
+    return guarded(lambda found: _examine(case, exact_seconds, found))
+
+
+def guarded(job):
+    """The findings that a job makes, and its traceback if it raises."""
     found, crash = Findings(), None
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         warnings.simplefilter("ignore", qp.AccuracyWarning)
         try:
-            _examine(case, found)
+            job(found)
         except Exception:
             crash = traceback.format_exc()
     found.expect(crash is None, "traceback", crash)
     return found
 
 
-def _examine(case, found):
+def _examine(case, exact_seconds, found):
     space, problem = Space(case), case.problem()
     solutions = {"auto": qp.solve(problem)}
     family = "linear" if case.kernel == "linear" else "kernel"
-    if solutions["auto"].status not in ("optimal", "infeasible"):
-        found.misses.append(("uncertified", f"{family}, gap {solutions['auto'].gap:.1e}"))
     if case.rival:
         start, limit = time.process_time(), None if case.rival == "piqp" else RIVAL_SECONDS
         solutions[case.rival] = qp.solve(problem, case.rival, time_limit=limit)
@@ -70,7 +74,12 @@ def _examine(case, found):
             found.misses.append(("hang", f"{case.rival} ignored its time_limit"))
 
     program = Program(space, case.program, case.value)
-    truth = find_truth(program, found)
+    truth = find_truth(program, found, exact_seconds)
+    if (own := solutions["auto"]).status not in ("optimal", "infeasible"):
+        kind = "excused" if _cannot_be_rounded(program, truth, own) else "uncertified"
+        found.misses.append((kind, f"{family}, gap {own.gap:.1e}"))
+    if case.is_rewritten:
+        _judge_rewritten(problem, truth, found)
     for solver, solution in solutions.items():
         found.counts[solver, family, str(solution.status)] += 1
         judge_solution(program, truth, solution, found)
@@ -80,9 +89,32 @@ def _examine(case, found):
         judge_check(space, check, case.skew is not None, found)
 
 
-def find_truth(program, found):
+def _cannot_be_rounded(program, truth, solution):
+    if not isinstance(truth, Optimum):
+        return False
+    least = program.least_objective(TOL, solution.data.rows.extent.radius)
+    return program.costs_to_round(truth) > TOL * max(abs(float(truth.value)), least)
+
+
+def _judge_rewritten(problem, truth, found):
+    """The same expressions as a plain Problem, as after an edit."""
+    solution = qp.solve(
+        cp.Problem(problem.objective, problem.constraints), time_limit=RIVAL_SECONDS
+    )
+    found.counts["rewritten", "linear", str(solution.status)] += 1
+    if truth is not None and solution.status == "infeasible":
+        found.expect(truth == "infeasible", "false infeasible", "rewritten")
+    elif truth is not None and solution.status == "optimal":
+        value = np.inf if truth == "infeasible" else float(truth.value)
+        is_near = abs(solution.objective - value) <= 2 * TOL * value + 1e-40
+        found.expect(
+            is_near and value < np.inf, "false optimal", f"rewritten: {solution.objective}"
+        )
+
+
+def find_truth(program, found, seconds=EXACT_SECONDS):
     """An Optimum, "infeasible", or None if exact mode gives neither."""
-    if (proposal := program.propose(EXACT_SECONDS)) is None:
+    if (proposal := program.propose(seconds)) is None:
         return None
     truth = program.verified(proposal)
     found.expect(truth is not None, "wrong exact answer")

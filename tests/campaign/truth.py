@@ -262,6 +262,17 @@ class Program:
         v = self.combine(alpha)
         return self.q @ alpha - v.square / 2, v
 
+    def costs_to_round(self, optimum):
+        """How far above the optimum its own rounding to floats is."""
+        space, coef = self.space, optimum.w.coef
+        if space.case.kernel == "linear":
+            w = exact(_times(space._columns, coef).astype(float))
+            rounded = Vector(_times(space.features, w), w @ w)
+        else:
+            rounded = space.vector(exact(coef.astype(float)))
+        value = self.objective(rounded, exact(optimum.t.astype(float)))
+        return np.inf if value is None else float(value - optimum.value)
+
     def _balance(self, alpha, a, wanted):
         excess = a @ alpha - wanted
         freedom = alpha if self.u is None or not excess else np.minimum(alpha, self.u - alpha)
@@ -291,7 +302,7 @@ class Program:
     def propose(self, seconds):
         """The answer of exact mode, or None if it has none in time or within its limits."""
         case = self.space.case
-        if self.space.features is None or min(case.X.shape) > MAX_RANK:
+        if self.space.features is None or min(case.X.shape) > MAX_RANK or not seconds:
             return None
         X, kernel = self.space.for_exact_mode()
         arguments = replace(case, program=self.name, value=self.value).arguments()
