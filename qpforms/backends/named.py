@@ -39,10 +39,12 @@ def run(task: Task, settings: Settings) -> Outcome:
         best = None
         best_gap = np.inf
         is_limited = False
-        for found, was_stopped in _candidates(plain, settings, clock):
+        for found, was_stopped, is_refined in _candidates(plain, settings, clock):
             if isinstance(own.witness, Overlap):  # the solver still runs once, to vet its options
                 break
             candidate = in_feature_space(task, found)
+            if candidate and is_refined:  # nearest floats may fall short, which a large C punishes
+                candidate = Candidate.rounding(task, own.proof_of(candidate))
             gap = replace(own, candidate=candidate).solution(settings.tol).gap
             assert gap is not None
             if gap < best_gap or best is None:
@@ -128,15 +130,15 @@ def _power_of_two(size: float) -> float:
 
 def _candidates(
     task: Task, settings: Settings, clock: Clock
-) -> Iterator[tuple[Candidate | None, bool]]:
-    """The solver's answers, in the caller's units, and whether a limit stopped each."""
+) -> Iterator[tuple[Candidate | None, bool, bool]]:
+    """The solver's answers, in the caller's units, and whether each was cut short or refined."""
     for units in (Units.natural(task), Units(np.zeros(task.form.d))):
         written = literal.written(units.statement(task))
         compiled = Compiled(cp.Problem(units.boost * written.objective, written.constraints))
-        for x, z, is_limited in _answers(compiled, settings, clock):
+        for is_refined, (x, z, is_limited) in enumerate(_answers(compiled, settings, clock)):
             compiled.store(x, z)
             found = Values.held_by(written).candidate(task.program)
-            yield found and units.restore(task, found), is_limited
+            yield found and units.restore(task, found), is_limited, bool(is_refined)
 
 
 def _answers(compiled: Compiled, settings: Settings, clock: Clock) -> Iterator[RawAnswer]:
