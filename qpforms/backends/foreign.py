@@ -145,8 +145,9 @@ class _Search:
         return second
 
     def _ray(self, found: Finding) -> Finding | None:
-        is_unbounded = rays.is_unbounded(self.compiled.qp, self.clock)
-        return Finding(is_unbounded=True) if is_unbounded else None
+        qp = self.compiled.qp
+        form = Reduction.of(qp, self.compiled.may_be_slack).form
+        return Finding(is_unbounded=True) if rays.is_unbounded(qp, form, self.clock) else None
 
 
 def _chosen(compiled: Compiled, settings: Settings) -> tuple[Reduction, str]:

@@ -1,4 +1,4 @@
-"""Exact proofs that a canonical QP is infeasible or unbounded."""
+"""Proofs that a canonical QP is infeasible or unbounded."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import scipy  # which loads scipy.optimize on first use, as it is slow to import
 import scipy.sparse as sp
 
 from qpforms.general.canonical import CanonicalQP
+from qpforms.general.form import ROUNDED, GeneralForm
 from qpforms.numerics import nonnegative
 from qpforms.numerics.arrays import EPS, Array, Mask
 from qpforms.numerics.clock import Clock
@@ -51,19 +52,53 @@ def conflict(qp: CanonicalQP, clock: Clock) -> Array | None:
     return z
 
 
-def is_unbounded(qp: CanonicalQP, clock: Clock) -> bool:
-    """Whether there is a feasible point, and a feasible ray d with Pd = 0 and cᵀd < 0."""
-    qp = qp.written_out()
+def is_unbounded(qp: CanonicalQP, form: GeneralForm, clock: Clock) -> bool:
+    """Whether the QP, which reduces to the form, has a feasible point and a ray that descends."""
+    if not (_has_clear_ray(form, clock) or _has_exact_ray(qp.written_out(), clock)):
+        return False
+    part = qp.take(np.flatnonzero(_can_conflict(qp))).written_out()
+    slacks = sp.eye_array(len(part.b), format="csc")[:, part.equalities :]
+    return _solution(sp.hstack([part.A, -part.A, slacks]), part.b, clock) is not None
+
+
+def _has_clear_ray(form: GeneralForm, clock: Clock) -> bool:
+    """A ray that rounding cannot spoil, which needs no unknown for each row's loss."""
+    is_linear = form.P_sizes @ np.ones(form.n) == 0
+    if not is_linear.any():
+        return False
+    A, c = sp.csr_array(form.A[:, is_linear]), form.c[0, :-1][is_linear]
+    lower, upper = form.losses.lower, form.losses.upper
+    # The steepest ray is the multiplier of the least |Aᵀα + c| over the boxes.
+    identity = sp.eye_array(len(c))
+    found = scipy.optimize.linprog(
+        np.append(np.zeros(form.m), np.ones(2 * len(c))),
+        A_eq=sp.hstack([A.T, identity, -identity]),
+        b_eq=-c,
+        bounds=np.vstack([np.column_stack([lower, upper]), np.tile([0, np.inf], (2 * len(c), 1))]),
+        options={"time_limit": max(clock.remaining, 0.0)},
+    )
+    if not found.success:
+        return False
+    ray = found.eqlin.marginals
+    rounding = (form.m + len(c)) * EPS + 2 * ROUNDED
+    rates, errors = A @ ray, rounding * (abs(A) @ np.abs(ray))
+    # Far along the ray, each loss climbs at the end of its box that the row moves toward.
+    ends = np.array([rates - errors, rates + errors])
+    slopes = (np.where(ends > 0, upper, np.where(ends < 0, lower, 0.0)) * ends).max(axis=0)
+    error = rounding * (np.abs(slopes).sum() + np.abs(c) @ np.abs(ray))
+    error += form.c_error[:-1][is_linear] @ np.abs(ray)
+    return bool(c @ ray + slopes.sum() + 2 * error < 0)
+
+
+def _has_exact_ray(qp: CanonicalQP, clock: Clock) -> bool:
+    """A feasible ray d with Pd = 0 and cᵀd < 0, in rationals."""
     m, n = qp.A.shape
     slacks = sp.eye_array(m + n + 1, format="csc")[:, qp.equalities : m]
     M = sp.vstack([qp.A, qp.P])
     M = sp.vstack([sp.hstack([M, -M]), _raised(np.append(qp.c, -qp.c))])
     system = sp.hstack([M, slacks], format="csr")
     rhs = np.append(np.zeros(m + n), -1.0)
-    if _solution(system, rhs, clock) is None:
-        return False
-    can_conflict = _can_conflict(qp)
-    return _solution(system[:m][can_conflict], qp.b[can_conflict], clock) is not None
+    return _solution(system, rhs, clock) is not None
 
 
 def _can_conflict(qp: CanonicalQP) -> Mask:

@@ -18,6 +18,10 @@ from qpforms.numerics.arrays import EPS, Array, Matrix, dense, squared_lengths
 SHIFTS = (1e-2, 1e-5, 1e-8, 1e-11, 1e-13)
 # A sparse matrix up to this side is quicker to factor as a dense one.
 DENSE_SIDE = 150
+# A row longer than this fills AᵀA, which then takes over 0.1 s to factor. Up to the second number
+# of columns that is still the last resort.
+LONG_ROW, MAX_FILLED_SIDE = 500, 1500
+MAX_PEELS = 4  # rounds of taking out single entries, as deep as losses nest their slack variables
 
 
 def least_eigenvalue(M: Any, error: float = 0.0) -> float:
@@ -54,11 +58,42 @@ def defect(M: Any, ridge: float) -> float:
     return _norm(abs(L), asymmetry + rounding * abs(U))
 
 
-def least_singular_value(A: Any) -> float:
+def least_singular_value(A: Any, peels: int = MAX_PEELS) -> float:
     """For columns of about unit length: a bound σ with |Av| ≥ σ|v| for all v. 0 if unproven."""
     m, n = A.shape
     if m < n or not n:
         return 0.0 if n else 1.0
+    if isinstance(A, np.ndarray) or n <= LONG_ROW:
+        return _by_squaring(A)
+    A = sp.csr_array(A)
+    lengths = np.diff(A.indptr)
+    if lengths.max() <= LONG_ROW:
+        return _by_squaring(A)
+    if peels and (lengths == 1).any() and (bound := _by_peeling(A, peels)):
+        return bound
+    bound = least_singular_value(A[lengths <= LONG_ROW])  # more rows only lengthen Av
+    return bound or (_by_squaring(A) if n <= MAX_FILLED_SIDE else 0.0)
+
+
+def _by_peeling(A: Any, peels: int) -> float:
+    """A row with one entry, as a bound has, limits its part of v. The other rows limit the rest."""
+    is_single = np.diff(A.indptr) == 1
+    singles = A[is_single]
+    sizes = np.zeros(A.shape[1])
+    np.maximum.at(sizes, singles.indices, np.abs(singles.data))
+    is_peeled = sizes > 0
+    others = A[~is_single]
+    if not is_peeled.any() or not (rest := least_singular_value(others[:, ~is_peeled], peels - 1)):
+        return 0.0
+    # If |Av| = 1, the peeled part of v is at most `first` long, and the rest at most `second`.
+    first = 1 / float(sizes[is_peeled].min())
+    coupling = float(np.linalg.norm(others[:, is_peeled].data))
+    second = (1 + coupling * first) / rest
+    return 0.5 / (first + second)  # halved for the rounding here
+
+
+def _by_squaring(A: Any) -> float:
+    m, n = A.shape
     terms = m if isinstance(A, np.ndarray) else int(np.diff(sp.csc_array(A).indptr).max())
     size = n if isinstance(A, np.ndarray) else _norm(abs(A).T, abs(A))
     bound = least_eigenvalue(A.T @ A, (terms + 2) * EPS * size) ** 0.5

@@ -227,3 +227,14 @@ def test_osqp_prints_nothing_when_no_constraint_is_active(capfd):
 def test_valid_input_that_defeats_a_solver_is_not_an_error(solver, unit):
     problem = qp.one_class_c([[unit, 1e9], [1e9 + 1, 1e9], [1e9, 0]], 1e30)
     assert qp.solve(problem, solver).status in ("optimal", "inaccurate", "limit")
+
+
+@pytest.mark.parametrize(("reward", "status"), [(1.5, "unbounded"), (0.9, "optimal")])
+def test_a_ray_through_thousands_of_slacks(reward, status):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 5))
+    y = np.sign(X[:, 0] + 0.1 * rng.normal(size=3000))
+    w, b, rho = cp.Variable(5), cp.Variable(), cp.Variable()
+    losses = cp.pos(rho - cp.multiply(y, X @ w + b))
+    objective = cp.sum_squares(w) - reward * rho + cp.mean(losses)
+    assert qp.solve(cp.Problem(cp.Minimize(objective))).status == status

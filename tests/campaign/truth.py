@@ -302,7 +302,7 @@ class Program:
     def propose(self, seconds):
         """The answer of exact mode, or None if it has none in time or within its limits."""
         case = self.space.case
-        if self.space.features is None or min(case.X.shape) > MAX_RANK or not seconds:
+        if self.space.features is None or min(case.X.shape) > MAX_RANK or seconds == 0:
             return None
         X, kernel = self.space.for_exact_mode()
         arguments = replace(case, program=self.name, value=self.value).arguments()
