@@ -21,9 +21,10 @@ from qpforms.errors import AccuracyWarning, InputError
 from qpforms.form import offsets
 from qpforms.form.task import Task
 from qpforms.numerics import precise
-from qpforms.numerics.arrays import Array, Mask
+from qpforms.numerics.arrays import Array, Mask, where
 from qpforms.numerics.clock import Clock
 from qpforms.programs.problem import Problem
+from qpforms.results.classifier import ZERO_SCORE
 from qpforms.results.row_results import OUTSIDE, ZERO_WEIGHT
 from qpforms.results.solution import Solution, Status, require_classifier
 from qpforms.solvers.dual.tableau import MAX_ROWS, NOISE, Tableau
@@ -154,7 +155,10 @@ class _Refitter:
         is_idle = ((cases == OUTSIDE) | (cases == ZERO_WEIGHT)) & (rows.alpha == 0)
         is_idle &= solution._shortfalls() < -REACH * (high - low)
         is_certified = solution.status == Status.OPTIMAL
-        return self._refit(rows.scores, is_idle, influence, not solution.degenerate, is_certified)
+        # A row of weight 0 may lie on the boundary too, and rounding must not decide its class.
+        is_zero = np.abs(rows.scores) <= ZERO_SCORE * np.abs(rows.scores).max()
+        scores = np.where(is_zero, 0.0, rows.scores)
+        return self._refit(scores, is_idle, influence, not solution.degenerate, is_certified)
 
     def _pivoted(self, task: Task) -> _Refit | None:
         """None unless it is proven, has one optimal offset, and has a w that is plainly not 0."""
@@ -163,12 +167,17 @@ class _Refitter:
         found = self.tableau and self.tableau.solve(np.where(is_kept, whole.caps, 0.0), form)
         if not found:
             return None
-        gamma, t, margins = found
+        gamma, t, _ = found
         is_free = np.minimum(gamma, whole.caps - gamma) > INSIDE * gamma.max()
         if form.has_offset and not whole.group_sums(is_free * whole.a).all():
             return None
         dual = Dual.of(form, gamma[is_kept])
         proof = indefinite.charged(prove(form, dual.primal(form, precise.widen(t)), dual))
+        # The tableau's own margins lose digits where repeated rows are free together.
+        gone = where(~is_kept)
+        margins = np.broadcast_to(whole.offset_terms(t), whole.n).copy()
+        margins[gone] += whole.sign[gone] * whole.rows.take(gone).scores(proof.x[0, : form.d])
+        margins[is_kept] = form.q - proof.r
         moved = margins - (whole.q - before.r) - whole.offset_terms(t - before.t)  # by w alone
         influence = max((form.kappa * gamma - whole.kappa * before.gamma[0]) @ moved, 0.0) ** 0.5
         if proof.relative_gap() > SHARP or influence > self.norm / 2:

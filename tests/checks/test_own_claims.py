@@ -211,3 +211,9 @@ def test_a_check_shows_which_side_is_not_proven():
     thirds = cp.Problem(cp.Minimize(cp.sum_squares(w)), [w <= 1 / 3, cp.sum(w) == 1])
     check = qp.check_equivalent(thirds, thirds)
     assert "optimal, not proven" in repr(check) and "at the other's" not in repr(check)
+
+
+def test_leaving_out_one_of_several_equal_rows():
+    X, weights = [1, 0, 1, 2, 0, 1, 1, 3], [1, 2, 2, 0, 1, 2, 0, 2]
+    table = qp.leave_one_out(qp.svdd(X, 0.25, weights=weights, kernel=qp.RBF(0.5)))
+    assert_allclose(table.score[[0, 1, 2, 4, 5]], 0, atol=1e-9)
