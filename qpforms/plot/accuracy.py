@@ -11,6 +11,7 @@ from qpforms.numerics.arrays import EPS, Array
 from qpforms.plot import style
 from qpforms.plot.lettering import finish
 from qpforms.plot.view import program_name, require_solution, title
+from qpforms.results.display import status_of
 from qpforms.results.solution import Solution, Status
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def kkt(solution: Solution | Sequence[Solution], ax: "Axes | None" = None) -> "A
         places: Array = np.fmin(np.maximum(values, FLOOR), CEILING)
         lanes = np.arange(len(values), dtype=np.float64) + 0.8 * ((i + 0.5) / len(drawn) - 0.5)
         color, marker = style.SERIES[i % len(style.SERIES)]
-        label = f"{style.literal(each.solver)}: {each.status}"
+        label = f"{style.literal(each.solver)}: {status_of(each)}"
         ax.hlines(lanes, FLOOR, places, color=color, linewidth=1.5)
         style.dots(ax, np.column_stack([places, lanes]), label, color=color, marker=marker)
         for value, place, lane in zip(values, places, lanes, strict=True):

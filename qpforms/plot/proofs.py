@@ -27,6 +27,8 @@ CASE_LOOKS = {
     "IIIa": ("(6) tight, no slack", style.GREEN, "D"),
     "I": ("neither tight", style.PURPLE, "^"),
 }
+# The programs whose classifier is <w, x> = 1, once scaled. The separable case adds a hard margin.
+MIRRORED = ("one_class_nu", "one_class_c", "paired", "paired_no_offset")
 
 
 def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
@@ -46,7 +48,12 @@ def pairing(check: Check, ax: "Axes | None" = None) -> "Axes":
     matplotlib.axes.Axes
     """
     views = _sides(check)
-    first = views[0]
+    first, second = views
+    if first.program.name not in MIRRORED or second.program.name not in (*MIRRORED, "hard_margin"):
+        raise InputError(
+            "check must compare one-class or paired programs, but is of "
+            f"{first.program.name} and {second.program.name}. Draw each with boundary."
+        )
     n = views[0].table[0].shape[0]
     kept = first.kept[:n]
     ax = style.axes(ax, 5.4)

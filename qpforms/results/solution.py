@@ -410,6 +410,8 @@ def require_classifier(solution: Solution) -> Classifier:
     solution._require_separable()
     if solution.classifier is None:
         cause = "the solver returned no point" if solution.program else "it is not a named program"
+        if solution.status in (Status.INFEASIBLE, Status.UNBOUNDED):
+            cause = f"the program is {solution.status}"
         raise NoClassifier(f"This solution has no classifier: {cause}.")
     return solution.classifier
 

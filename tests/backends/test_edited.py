@@ -79,3 +79,10 @@ def test_exact_multipliers_are_laid_out_as_the_solutions(name):
     problem = build(name, X[:10] + 1, y[:10], C=0.7, nu=0.43)
     solution = qp.solve(edited(problem, problem.var_dict["w"] <= 1e6), exact=True)
     assert_allclose(np.array(solution.exact.alpha, dtype=float), solution.alpha)
+
+
+def test_an_infeasible_edit_says_why_it_cannot_predict():
+    problem = qp.soft_margin([0, 1], [0, 1], C=1)
+    w = problem.var_dict["w"]
+    with pytest.raises(qp.NoClassifier, match="the program is infeasible"):
+        qp.solve(edited(problem, w >= 1, w <= 0)).predict([0])

@@ -2,6 +2,7 @@
 
 from itertools import combinations, pairwise
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from conftest import blobs, build
@@ -104,3 +105,15 @@ def test_a_series_names_its_axis():
     solution = qp.solve(qp.soft_margin(dose, dose > 15, C=1))
     assert plot.boundary(solution).get_xlabel() == "mean radius"
     assert solution.predict(dose.rename("radius")).tolist() == solution.predict(dose).tolist()
+
+
+def test_an_optimum_without_a_proof_is_marked():
+    x = cp.Variable(3)
+    thirds = cp.Problem(cp.Minimize(cp.sum_squares(x)), [x <= 1 / 3, cp.sum(x) == 1])
+    assert "clarabel: optimal, not proven" in legend(plot.kkt(qp.solve(thirds)))
+
+
+def test_pairing_refuses_programs_that_have_no_mirror_image():
+    check = qp.check_equivalent(*(qp.soft_margin(MOONS, LABELS, C) for C in (1, 2)))
+    with pytest.raises(qp.InputError, match="one-class or paired"):
+        plot.pairing(check)
