@@ -24,6 +24,8 @@ ON_MARGIN = 64 * EPS
 UNPROVEN_ERROR = 1e-9
 # A kernel's w needs no coefficients beside α if those give it to this accuracy.
 SPANNED = 1e-12
+# Refining and proving leave a multiplier of 0 within this share of the largest one.
+NEGLIGIBLE = 1e-18
 
 
 def with_data(problem: cp.Problem, solution: Solution) -> Solution:
@@ -108,12 +110,13 @@ def _rows(
         doubt = 2 * solution.w_error * form.rows.extent.radius
     doubt += ON_MARGIN * size
     beta = solution.dual.get("slack", None if xi is None else frozen(np.zeros(len(xi))))
+    felt = np.where(alpha > NEGLIGIBLE * alpha.max(), alpha, 0.0)
     return RowResults(
         scores=frozen(scores_at(task, classifier, x[0])),
         alpha=frozen(alpha),
         xi=xi,
         beta=beta,
-        sets=RowSets.of(task, task.contract(alpha), r > doubt, r < -doubt),
+        sets=RowSets.of(task, task.contract(felt), r > doubt, r < -doubt),
         signs=signs_of(task),
         targets=data.targets,
         is_absent=None if isinstance(data.kept, slice) else data.weights == 0,

@@ -86,3 +86,12 @@ def test_an_infeasible_edit_says_why_it_cannot_predict():
     w = problem.var_dict["w"]
     with pytest.raises(qp.NoClassifier, match="the program is infeasible"):
         qp.solve(edited(problem, w >= 1, w <= 0)).predict([0])
+
+
+def test_a_row_on_the_margin_with_no_multiplier_is_no_support_vector():
+    X = 1e4 + np.array([[-1, 2, -1e4], [-1, 1, 1e4], [0, 0, 2e4], [-1, -1, 1e4], [2, 2, -1e4]])
+    X = np.vstack([X, [1e4, 9998, 3e4]])
+    problem = qp.soft_margin(X, [0, 0, 0, 1, 0, 1], C=1e-4)
+    mine = edited(problem, problem.var_dict["w"][0] <= 0)
+    exact = qp.solve(mine, exact=True).exact
+    assert_array_equal(qp.solve(mine).support, np.flatnonzero(exact.alpha))
