@@ -25,7 +25,7 @@ UNPROVEN_ERROR = 1e-9
 # A kernel's w needs no coefficients beside α if those give it to this accuracy.
 SPANNED = 1e-12
 # Refining and proving leave a multiplier of 0 within this share of the largest one.
-NEGLIGIBLE = 1e-18
+NEGLIGIBLE = EPS
 
 
 def with_data(problem: cp.Problem, solution: Solution) -> Solution:
