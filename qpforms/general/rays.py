@@ -70,11 +70,12 @@ def _has_clear_ray(form: GeneralForm, clock: Clock) -> bool:
     lower, upper = form.losses.lower, form.losses.upper
     # The steepest ray is the multiplier of the least |Aᵀα + c| over the boxes.
     identity = sp.eye_array(len(c))
+    system: Any = sp.hstack([A.T, identity, -identity])
     found = scipy.optimize.linprog(
         np.append(np.zeros(form.m), np.ones(2 * len(c))),
-        A_eq=sp.hstack([A.T, identity, -identity]),
+        A_eq=system,
         b_eq=-c,
-        bounds=np.vstack([np.column_stack([lower, upper]), np.tile([0, np.inf], (2 * len(c), 1))]),
+        bounds=[*zip(lower, upper, strict=True), *[(0, None)] * (2 * len(c))],
         options={"time_limit": max(clock.remaining, 0.0)},
     )
     if not found.success:
