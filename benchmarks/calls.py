@@ -48,7 +48,7 @@ from qpforms.form.programs import TABLE
 from qpforms.form.task import Task
 from qpforms.paths.changes import Event
 
-C, NU = 0.7, 0.3
+C, NU, EPSILON = 0.7, 0.3, 0.1
 # Small and usual numbers of rows. The third size is ten times the usual one.
 MANY, SOME, FEW = (100, 10_000), (100, 400), (20, 100)
 # A call that is quicker than this has its ratio shown in brackets, and is not ranked by it.
@@ -75,6 +75,7 @@ class Case:
         scores = X / X.std(axis=0).clip(1e-9) @ mixing.normal(size=d)
         if self.program != "hard_margin":
             scores += 0.5 * scores.std() * rng.normal(size=self.n)
+        self.targets = scores / scores.std()
         self.y = np.where(scores > np.quantile(scores, 0.65), 1, -1)
         self.gamma = 1 / X.var(axis=0).sum()
         kernels = {"rbf": qp.RBF(self.gamma), "poly": qp.Polynomial(2, self.gamma, 1)}
@@ -84,8 +85,8 @@ class Case:
 
     def build(self):
         program = TABLE[self.program]
-        values = {"C": [C], "nu": [NU], None: []}[program.parameter]
-        labels = [self.y] * program.labelled
+        values = [{"C": C, "nu": NU, "epsilon": EPSILON}[name] for name in program.parameters]
+        labels = [self.y] * program.labelled + [self.targets] * program.regression
         return qp.build(self.program, self.X, *labels, *values, kernel=self.kernel)
 
     @cached_property

@@ -27,6 +27,8 @@ from qpforms.results.solution import Solution, Status, read_only
 
 # A constraint is active at an optimum if its slack is below this share of its terms.
 ACTIVE = 64 * EPS
+# Refinement and the proof's nudges leave a value of 0 within this share of the largest.
+NOISE = 1e-18
 MAX_FITTING_STEPS = 500  # of least squares for the hidden multipliers
 
 
@@ -275,13 +277,18 @@ class Judge:
         b, lower, upper, stiffness, _ = form.losses
         x, alpha = np.abs(self._pair.x[0]), self._pair.alpha[0]
         r = self._rounded[1]
-        is_near = np.abs(r) <= ACTIVE * (form.magnitudes @ x + np.abs(b))
+        noise = NOISE * np.abs(alpha).max(initial=0.0)
+        at_lower, at_upper = alpha - lower <= noise, upper - alpha <= noise
+        is_free = ~(at_lower | at_upper)
+        doubt = ACTIVE * x + NOISE * x.max(initial=0.0)
+        excess = np.abs(r) - ACTIVE * np.abs(b)
+        is_near = is_free | (excess <= form.magnitudes @ doubt)
         rows = where(is_near & (stiffness == np.inf) & (lower < upper))
         A = form.A[rows]
-        is_tight = np.abs(r[rows]) <= ACTIVE * (abs(A) @ x + np.abs(b[rows]))
+        is_tight = is_free[rows] | (excess[rows] <= abs(A) @ doubt)
         rows = rows[is_tight]
         is_shown[compiled.hinge_rows] = True
-        sides = (alpha == lower)[rows].astype(float) - (alpha == upper)[rows]
+        sides = at_lower[rows].astype(float) - at_upper[rows]
         return partial(uniqueness.are_unique, A[is_tight], sides, is_shown[reduction.rows[rows]])
 
     def _without_point(self, ran: Run) -> Solution:

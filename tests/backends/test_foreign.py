@@ -238,3 +238,11 @@ def test_a_ray_through_thousands_of_slacks(reward, status):
     losses = cp.pos(rho - cp.multiply(y, X @ w + b))
     objective = cp.sum_squares(w) - reward * rho + cp.mean(losses)
     assert qp.solve(cp.Problem(cp.Minimize(objective))).status == status
+
+
+def test_a_bound_that_holds_at_zero_counts_for_uniqueness():
+    X = [[3e4, 3], [-1e4, -1], [3e4, 1], [-2e4, 2], [3e4, 0]]
+    plain = qp.nu_svr(X, 1e6 + np.array([-1, -2, 2, -2, -1]), 1, 0.5)
+    problem = cp.Problem(plain.objective, [*plain.constraints, plain.var_dict["w"][0] <= 0])
+    assert qp.solve(problem).unique_duals is False
+    assert qp.solve(problem, exact=True).unique_duals is False
