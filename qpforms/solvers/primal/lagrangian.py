@@ -106,20 +106,20 @@ def _first_penalty(start: Proof, row_square: float) -> float:
 
 
 @dataclass
-class _Progress:
-    """Whether the gap still falls, once it is so small that it might not."""
+class _Stalls:
+    """Updates that fail to halve the gap, once it is so small that it might fall no further."""
 
     floor: float
     least: float = np.inf
-    stalls: int = 0
+    count: int = 0
 
-    def has_stalled(self, gap: float) -> bool:
+    def are_too_many(self, gap: float) -> bool:
         if gap < self.least / 2 or self.least > self.floor:
             self.least = min(gap, self.least)
-            self.stalls = 0
+            self.count = 0
         else:
-            self.stalls += 1
-        return self.stalls > MAX_STALLS
+            self.count += 1
+        return self.count > MAX_STALLS
 
 
 class _Round:
@@ -146,7 +146,7 @@ class _Round:
     def run(self, clock: Clock, wanted: float, budget: float) -> bool:
         """Say whether the point became as good as is wanted, or as one round can make it."""
         goal = ROUND_GAIN * self._gap(self.discounts)
-        progress = _Progress(ROUNDING_GAP * abs(self.base.objective))
+        stalls = _Stalls(ROUNDING_GAP * abs(self.base.objective))
         largest_rho = self.rho / ROUND_GAIN
         gap = np.inf
         for _ in range(MAX_UPDATES):
@@ -157,7 +157,7 @@ class _Round:
                 return False
             if gap <= goal or self._is_accurate(wanted):
                 return True
-            if progress.has_stalled(gap) or self.newton.work > budget or self._has_diverged():
+            if stalls.are_too_many(gap) or self.newton.work > budget or self._has_diverged():
                 return False
             if steps == 1 and gap > previous / 2:
                 self.rho *= LEAP
