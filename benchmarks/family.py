@@ -46,6 +46,7 @@ def rehline(X, y):
 
 
 def certified(problem):
+    qp.solve(problem())  # which loads the compiled loops
     solution, seconds = best_time(lambda: qp.solve(problem()))
     assert solution.status == "optimal", solution
     return solution, seconds

@@ -69,7 +69,7 @@ def main():
     start_up()
     header("program", "size", "peer", "qpforms, s", "peer, s", "ratio", "objectives differ by")
     for n, d in [(200, 2), (10_000, 50), (100_000, 50)]:
-        for name in qp.PROGRAMS[:6]:  # family.py has the rest
+        for name in list(qp.PROGRAMS)[:6]:  # family.py has the rest
             X, y = data(name, n, d)
             ours(name, X, y)
             objective, seconds = best_time(partial(ours, name, X, y))
