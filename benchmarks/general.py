@@ -197,7 +197,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["small", "maros", "claims", "tall"])
     parser.add_argument("--rows", type=int, nargs="+", default=[30_000, 100_000])
-    parser.add_argument("--cap", type=float, default=40, help="seconds for each peer")
+    parser.add_argument("--cap", type=float, default=25, help="seconds for each peer")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpoolctl.threadpool_limits(1):

@@ -20,7 +20,7 @@ from qpforms.numerics.clock import Clock
 # by this factor.
 FIRST_ROWS, SPARE_ROWS, GROWTH = 10, 200, 5
 # From the optimum of m rows in d variables, a share of about this times √(d/m) may change sides.
-UNDECIDED = 2.0
+UNDECIDED = 3.0
 # A sample's optimum is only a start, so it may have this share of its working rows astray.
 ROUGH = 0.1
 # After some rows have strayed, this many near rows for each are solved along with them.
